@@ -1,0 +1,1 @@
+"""Plain data that crosses boundaries. Nothing here does I/O or reads a clock."""

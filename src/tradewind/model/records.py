@@ -1,0 +1,164 @@
+"""What the store keeps about runs and the things that they use.
+
+A field described as *encoded* holds the text form of a user's value (see `tradewind.model.values`).
+"""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from tradewind.model.spec import DEFAULT_POOL, AssetRef
+from tradewind.model.states import RunState, RunType, TaskState
+
+UNMAPPED = -1
+RETURN_KEY = "return_value"
+
+
+class Run(Struct, kw_only=True):
+    pk: int = 0  # the store's own id, which is never used twice
+    dag_id: str
+    run_id: str
+    run_type: RunType = RunType.MANUAL
+    state: RunState = RunState.QUEUED
+    version: int = 0
+    logical_date: datetime | None = None
+    data_interval_start: datetime | None = None
+    data_interval_end: datetime | None = None
+    run_after: datetime
+    queued_at: datetime
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    conf: str = "{}"  # encoded
+    clear_number: int = 0
+    triggered_by: str | None = None
+    note: str | None = None
+    backfill: int | None = None
+    only_tasks: tuple[str, ...] | None = None  # set where a backfill asked for part of the DAG
+    ignore_past: bool = False  # the first run of a backfill does not wait for the run before it
+    missed_deadlines: tuple[str, ...] = ()
+
+    @property
+    def date(self) -> datetime:
+        """Where the run stands among its DAG's other runs."""
+        return self.logical_date or self.run_after
+
+
+class Deferral(Struct, kw_only=True, omit_defaults=True):
+    """What a deferred task waits for, and how it carries on."""
+
+    method: str
+    kwargs: str = "{}"  # encoded
+    trigger: str | None = None  # the trigger's class path; None where the task only waits until `wake_at`
+    trigger_kwargs: str = "{}"  # encoded
+    timeout_at: datetime | None = None
+    event: str | None = None  # the encoded payload that the task resumes with
+    error: str | None = None  # why the trigger gave no event; the task resumes in order to fail
+    timed_out: bool = False
+    end_state: TaskState | None = None  # the trigger's event ends the task in this state, without calling `method`
+
+
+class TaskInstance(Struct, kw_only=True):
+    """One task in one run. The times and the error are those of its latest try."""
+
+    run: int
+    task_id: str
+    map_index: int = UNMAPPED
+    state: TaskState = TaskState.NONE
+    try_number: int = 0
+    max_tries: int = 0  # a try whose number is above this is not retried
+    version: int = 0
+    pool: str = DEFAULT_POOL
+    launch: str | None = None  # set for as long as a process may be alive for it
+    worker: str | None = None  # the supervisor that the launch was sent to, as `host/id`
+    queued_at: datetime | None = None
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    wake_at: datetime | None = None
+    reschedules: int = 0
+    deferral: Deferral | None = None
+    map_length: int | None = None
+    skips: tuple[str, ...] | None = None
+    error: str | None = None
+    map_label: str | None = None  # the rendered `map_index_template`
+    note: str | None = None
+
+    @property
+    def can_retry(self) -> bool:
+        return self.try_number <= self.max_tries
+
+
+class Payload(Struct, frozen=True, omit_defaults=True):
+    """An encoded value: the text itself if it is small, otherwise the blob whose chunks make it up."""
+
+    text: str = ""
+    blob: str | None = None
+    chunks: int = 0
+
+
+class XCom(Struct, kw_only=True):
+    dag_id: str
+    run_id: str
+    logical_date: datetime | None
+    task_id: str
+    map_index: int
+    key: str
+    value: Payload
+    timestamp: datetime
+
+
+class AssetUpdate(Struct, frozen=True, omit_defaults=True):
+    """The news that an asset has changed."""
+
+    asset: AssetRef
+    extra: str = "{}"  # encoded
+    aliases: tuple[str, ...] = ()
+
+
+class AssetEvent(Struct, kw_only=True):
+    id: int
+    name: str
+    uri: str
+    extra: str  # encoded
+    aliases: tuple[str, ...]
+    timestamp: datetime
+    source_dag_id: str | None
+    source_run_id: str | None
+    source_task_id: str | None
+    source_map_index: int
+
+
+class ConnectionRecord(Struct, kw_only=True):
+    conn_id: str
+    conn_type: str | None = None
+    description: str | None = None
+    host: str | None = None
+    login: str | None = None
+    password: str | None = None
+    schema: str | None = None
+    port: int | None = None
+    extra: str | None = None
+
+
+class VariableRecord(Struct):
+    key: str
+    value: str
+    description: str | None = None
+
+
+class Pool(Struct):
+    name: str
+    slots: int  # -1 for no limit
+    description: str | None = None
+    include_deferred: bool = False
+
+
+class Backfill(Struct, kw_only=True):
+    id: int = 0
+    dag_id: str
+    from_date: datetime
+    to_date: datetime
+    # With a limit of its own it runs beside the DAG's other runs. Without, it takes the places that they leave free.
+    max_active_runs: int | None = None
+    backwards: bool = False
+    paused: bool = False
+    created_at: datetime

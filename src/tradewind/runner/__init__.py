@@ -1,0 +1,1 @@
+"""Running one job: the supervisor, and the processes that it forks."""
