@@ -96,6 +96,18 @@ class LoadError(Struct, omit_defaults=True):
     trace: str = ""
 
 
+class FileRecord(Struct, kw_only=True):
+    """What the store keeps of a file's latest evaluation."""
+
+    path: str
+    digest: str
+    reads: Reads
+    libraries: tuple[str, ...]
+    dag_ids: tuple[str, ...]  # that it defines, whether or not another file got there first
+    error: LoadError | None
+    loaded_at: datetime
+
+
 class Loaded(_Tagged):
     dags: tuple[DagSpec, ...] = ()
     error: LoadError | None = None

@@ -7,11 +7,23 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from tradewind.model.spec import DEFAULT_POOL, AssetRef
+from tradewind.model.schedules import Interval, Slot
+from tradewind.model.spec import DEFAULT_POOL, AssetRef, DagSpec
 from tradewind.model.states import RunState, RunType, TaskState
 
 UNMAPPED = -1
 RETURN_KEY = "return_value"
+
+
+class DagRecord(Struct, kw_only=True):
+    spec: DagSpec
+    path: str
+    version: int
+    paused: bool = False
+    present: bool = True  # its file exists and still defines it
+    broken: bool = False  # its file does not load, so `spec` is from the last time that it did
+    last: Interval | None = None  # how far its schedule has got
+    next: Slot | None = None
 
 
 class Run(Struct, kw_only=True):
@@ -46,6 +58,7 @@ class Run(Struct, kw_only=True):
 class Deferral(Struct, kw_only=True, omit_defaults=True):
     """What a deferred task waits for, and how it carries on."""
 
+    id: str = ""  # of the job that watches the trigger
     method: str
     kwargs: str = "{}"  # encoded
     trigger: str | None = None  # the trigger's class path; None where the task only waits until `wake_at`
@@ -80,11 +93,16 @@ class TaskInstance(Struct, kw_only=True):
     skips: tuple[str, ...] | None = None
     error: str | None = None
     map_label: str | None = None  # the rendered `map_index_template`
+    rendered: str | None = None
     note: str | None = None
 
     @property
     def can_retry(self) -> bool:
         return self.try_number <= self.max_tries
+
+    @property
+    def mid_try(self) -> bool:
+        return self.start_date is not None and self.end_date is None
 
 
 class Payload(Struct, frozen=True, omit_defaults=True):
@@ -162,3 +180,13 @@ class Backfill(Struct, kw_only=True):
     backwards: bool = False
     paused: bool = False
     created_at: datetime
+
+
+class Leader(Struct, kw_only=True):
+    """The scheduler that holds the lease."""
+
+    host: str
+    pid: int
+    lock: str  # a file that it keeps locked while it lives
+    started_at: datetime
+    guest: bool = False  # it only runs backfills, and gives way to any scheduler

@@ -141,6 +141,7 @@ class DagSpec(_Spec, frozen=True, kw_only=True):
     max_active_tasks_per_run: bool = False  # the limit counts each run apart, instead of the whole DAG
     max_consecutive_failed_dag_runs: int = 0
     dagrun_timeout: float | None = None
+    max_map_length: int = 100_000
     fail_fast: bool = False
     deadlines: tuple[Deadline, ...] = ()
     has_success_callback: bool = False

@@ -1,0 +1,157 @@
+"""The engine's one face: tell it what has happened, then ask it what to do."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+
+from tradewind.engine.attempts import Attempts
+from tradewind.engine.dags import LiveDag
+from tradewind.engine.decisions import Decisions
+from tradewind.engine.explain import reasons
+from tradewind.engine.graph import first_instances
+from tradewind.engine.limits import Dispatcher
+from tradewind.engine.reasons import Reason
+from tradewind.engine.runs import LiveRun
+from tradewind.engine.shared import Shared, missing_pool
+from tradewind.model.jobs import Result, Slots
+from tradewind.model.records import Backfill, DagRecord, Pool, Run, TaskInstance
+from tradewind.model.spec import AssetRef
+from tradewind.model.states import RunState, TaskState
+
+
+class Engine:
+    """Holds a copy of what is active in the store. Its decisions must be committed before it is told of the store."""
+
+    def __init__(
+        self, now: datetime, parallelism: int, new_id: Callable[[], str], *, backfills_only: bool = False
+    ) -> None:
+        self._shared = Shared(now, new_id, Dispatcher(parallelism or math.inf), backfills_only)
+        self._dags: dict[str, LiveDag] = {}
+        self._asked: dict[str, LiveDag] = {}
+        self._let_go: set[str] = set()  # jobs of runs that were replaced, unless the replacement takes them over
+
+    # What the store holds.
+
+    def set_pools(self, pools: Iterable[Pool]) -> None:
+        shared = self._shared
+        stored = {pool.name: pool for pool in pools}
+        shared.pools_counting_deferred = {name for name, pool in stored.items() if pool.include_deferred}
+        for name in {*stored, *shared.pools}:
+            limit, pool = shared.pool(name), stored.get(name)
+            limit.closed = "" if pool else missing_pool(name)
+            shared.dispatcher.resize(limit, 0 if pool is None else math.inf if pool.slots < 0 else pool.slots)
+
+    def set_dag(self, dag_id: str, record: DagRecord | None) -> None:
+        """Add, replace or remove a DAG. This forgets its runs and asset events: set them again."""
+        if old := self._dags.pop(dag_id, None):
+            self._let_go.update(job_id for run in old.runs for job_id in run.attempts.job_ids)
+            old.close()
+        if record:
+            self._dags[dag_id] = LiveDag(self._shared, record)
+            self._dags[dag_id].stir()
+
+    def set_backfill(self, backfill: Backfill) -> None:
+        self._shared.backfills[backfill.id] = backfill
+
+    def set_assets(self, dag_id: str, arrived: set[AssetRef]) -> None:
+        if dag := self._dags.get(dag_id):
+            dag.planner.arrived = arrived
+            dag.stir()
+
+    def set_run(self, run: Run, tasks: list[TaskInstance], revision: int) -> None:
+        self.forget_run(run.pk)
+        dag = self._dags[run.dag_id]
+        dag.add(LiveRun(dag, run, tasks, revision))
+
+    def forget_run(self, pk: int) -> None:
+        if old := self._shared.runs.get(pk):
+            self._let_go |= old.attempts.job_ids
+            old.dag.remove(old)
+
+    # What has happened.
+
+    def set_time(self, now: datetime) -> None:
+        self._shared.now = now
+
+    def set_worker(self, worker: str) -> None:
+        self._shared.worker = worker
+
+    def job_ended(self, job_id: str, result: Result) -> None:
+        """A result that comes twice, or for a job that nobody waits for any more, is ignored."""
+        if entry := self._shared.jobs.get(job_id):
+            entry[0].ended(job_id, entry[1], result)
+        elif (dag := self._asked.pop(job_id, None)) and self._dags.get(dag.spec.dag_id) is dag:
+            dag.planner.answered(result.slots[0] if isinstance(result, Slots) and result.slots else None)
+
+    def drain(self) -> None:
+        """Start nothing more."""
+        self._shared.draining = True
+
+    # What to do.
+
+    def decide(self) -> Decisions:
+        shared = self._shared
+        shared.out.stops.extend((job_id, None) for job_id in self._let_go - shared.jobs.keys())
+        self._let_go.clear()
+        shared.timers.fire(shared.now)
+        to_plan = self._settle()
+        if not shared.draining:
+            for attempts, task in shared.dispatcher.admit(_still_waiting):
+                attempts.launch(task)
+        shared.stirred_runs.clear()  # a launch frees no other task
+        for dag in to_plan:
+            if dag.plan():
+                dag.stir()  # a run that exists already is not made again, which would leave room for the next
+        decisions, shared.out = shared.out, Decisions()
+        self._asked.update((job_id, self._dags[asked.dag_id]) for job_id, asked in decisions.questions.items())
+        return decisions
+
+    def next_wake(self) -> datetime | None:
+        """When `decide` will have something to say, if nothing else happens first."""
+        return self._shared.now if self._shared.stirred_dags else self._shared.timers.next()
+
+    def _settle(self) -> dict[LiveDag, None]:
+        shared, seen = self._shared, dict[LiveDag, None]()
+        while shared.stirred_runs or shared.stirred_dags:
+            if shared.stirred_runs:
+                shared.stirred_runs.popitem()[0].settle()
+            else:
+                dag, _ = shared.stirred_dags.popitem()
+                seen[dag] = None
+                dag.settle()
+        return seen
+
+    # What it knows.
+
+    def dag(self, dag_id: str) -> DagRecord | None:
+        return self._dags[dag_id].record if dag_id in self._dags else None
+
+    def has_run(self, pk: int) -> bool:
+        return pk in self._shared.runs
+
+    def looks_back(self, dag_id: str) -> bool:
+        return self._dags[dag_id].past.matters
+
+    def jobs_out(self) -> Iterator[tuple[str, TaskInstance | None]]:
+        """The jobs whose results it waits for, each with its task instance if it is a launch."""
+        for job_id, (_, task) in self._shared.jobs.items():
+            yield job_id, task if task.launch == job_id else None
+        yield from ((job_id, None) for job_id in self._asked)
+
+    @property
+    def launches(self) -> int:
+        return self._shared.dispatcher.site.used
+
+    def why_queued(self, pk: int) -> Reason | None:
+        run = self._shared.runs[pk]
+        return run.dag.obstacle(run) if run.record.state is RunState.QUEUED else None
+
+    def why_waiting(self, pk: int, task_id: str, map_index: int) -> list[Reason]:
+        run = self._shared.runs[pk]
+        node = run.progress.nodes[task_id]
+        return reasons(run, node.instances.get(map_index) or first_instances(node.spec, run.record)[0])
+
+
+def _still_waiting(item: tuple[Attempts, TaskInstance]) -> bool:
+    attempts, task = item
+    return not attempts.closed and task.state is TaskState.SCHEDULED

@@ -1,0 +1,87 @@
+"""When one DAG gets a new run: from its schedule, or from asset events."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from tradewind.model.jobs import NextSlot
+from tradewind.model.schedules import Continuous, Custom, Slot
+from tradewind.model.spec import AssetCondition, AssetRef
+from tradewind.timetables import next_slot
+
+if TYPE_CHECKING:
+    from tradewind.engine.dags import LiveDag
+
+_ASK_AGAIN = timedelta(seconds=30)
+
+
+def satisfied(condition: AssetCondition, arrived: set[AssetRef]) -> bool:
+    parts = [asset in arrived for asset in condition.assets]
+    parts += [satisfied(part, arrived) for part in condition.conditions]
+    return bool(parts) and (all(parts) if condition.how == "all" else any(parts))
+
+
+class Planner:
+    def __init__(self, dag: LiveDag) -> None:
+        self.dag = dag
+        self.shared = dag.shared
+        self.arrived: set[AssetRef] = set()
+        self.question: str | None = None
+        self._planned = False
+        self._held_up = False
+
+    def plan(self, room: int) -> bool:
+        """Ask for the runs that are due, up to `room` of them. Returns whether it asked for any."""
+        spec, out = self.dag.spec, self.shared.out
+        asked = len(out.new_runs)
+        if isinstance(spec.schedule, Continuous) and self.dag.active_runs:
+            room = 0
+        if room and self._held_up:
+            # Time has passed, so a DAG that does not catch up may have a later run to make instead.
+            self._planned = self._held_up = False
+        while (slot := self._next()) and slot.run_after <= self.shared.now:
+            if not room:
+                self._held_up = True
+                break
+            out.new_runs.append((spec.dag_id, slot))
+            room = 0 if isinstance(spec.schedule, Continuous) else room - 1
+            self.dag.record.last, self._planned = slot.interval, False
+            out.plans[spec.dag_id] = (slot.interval, self.dag.record.next)
+        if room and spec.assets and satisfied(spec.assets, self.arrived):
+            self.arrived = set()
+            out.new_runs.append((spec.dag_id, None))
+        return len(out.new_runs) > asked
+
+    def answered(self, slot: Slot | None) -> None:
+        """A custom timetable has named its next run, or has none, or has failed."""
+        self.question = None
+        self._note(slot)
+        if slot is None:
+            self.shared.timers.set(self, "next", self.shared.now + _ASK_AGAIN, self._think_again)
+        self.dag.stir()
+
+    def _next(self) -> Slot | None:
+        record = self.dag.record
+        if self._planned:
+            return record.next
+        if not isinstance(record.spec.schedule, Custom):
+            self._note(next_slot(record.spec.schedule, record.last, record.spec.window, self.shared.now))
+            return record.next
+        if self.question is None and record.present and not record.broken:
+            self.question = self.shared.new_id()
+            self.shared.out.questions[self.question] = NextSlot(record.spec.dag_id, record.last)
+        return None
+
+    def _note(self, slot: Slot | None) -> None:
+        record = self.dag.record
+        self._planned = True
+        if slot != record.next:
+            record.next = slot
+            self.shared.out.plans[record.spec.dag_id] = (record.last, slot)
+        if slot and slot.run_after > self.shared.now:
+            self.shared.timers.set(self, "next", slot.run_after, self.dag.stir)
+
+    def _think_again(self) -> None:
+        self._planned = False
+        self.dag.stir()

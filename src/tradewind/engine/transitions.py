@@ -1,0 +1,56 @@
+"""The legal moves of a task instance: the engine's, in one table, and the two that a person can make."""
+
+from datetime import datetime
+
+from tradewind.model.records import TaskInstance
+from tradewind.model.states import TaskState as State
+
+# A branch, a timeout, a failure elsewhere or an edit to the file can end a task at any point before it has finished.
+_CUT_SHORT = {State.SKIPPED, State.FAILED, State.REMOVED}
+
+LEGAL: dict[State, set[State]] = {
+    State.NONE: {State.SCHEDULED, State.UPSTREAM_FAILED, State.SUCCESS, *_CUT_SHORT},
+    State.SCHEDULED: {State.QUEUED, State.RUNNING, *_CUT_SHORT},
+    State.QUEUED: {State.RUNNING, State.UP_FOR_RESCHEDULE, *_CUT_SHORT},
+    State.RUNNING: {State.SUCCESS, State.UP_FOR_RETRY, State.UP_FOR_RESCHEDULE, State.DEFERRED, *_CUT_SHORT},
+    State.RESTARTING: {State.NONE, *_CUT_SHORT},
+    State.UP_FOR_RETRY: {State.NONE, *_CUT_SHORT},
+    State.UP_FOR_RESCHEDULE: {State.NONE, *_CUT_SHORT},
+    State.DEFERRED: {State.SCHEDULED, *_CUT_SHORT},
+    State.REMOVED: {State.NONE},
+    State.SUCCESS: set(),
+    State.FAILED: set(),
+    State.UPSTREAM_FAILED: set(),
+    State.SKIPPED: set(),
+}
+
+
+class IllegalTransitionError(Exception):
+    pass
+
+
+def check(task: TaskInstance, state: State) -> None:
+    if state not in LEGAL[task.state]:
+        raise IllegalTransitionError(f"{task.state} cannot become {state}: {task}")
+
+
+def forget_try(task: TaskInstance) -> None:
+    """Drop what the last try left, so that the next launch begins a new one."""
+    task.start_date = task.end_date = task.wake_at = task.deferral = None
+    task.map_length = task.skips = task.error = task.rendered = None
+    task.reschedules = 0
+
+
+def clear(task: TaskInstance, retries: int) -> None:
+    """Make it run again, with its retries renewed. A live process is stopped first."""
+    forget_try(task)
+    task.state = State.RESTARTING if task.launch else State.NONE
+    task.max_tries = task.try_number + retries
+
+
+def end(task: TaskInstance, state: State, now: datetime) -> None:
+    """Put it in a finished state. If it has a live process, that is stopped and its outcome ignored."""
+    task.state = state
+    task.start_date = task.start_date or now
+    task.end_date = task.end_date or now
+    task.wake_at = task.deferral = None

@@ -1,0 +1,87 @@
+"""Asset events, and their delivery to the DAGs that wait for them."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from sqlalchemy import Text, cast, delete, insert, select, update
+
+from tradewind.model.notices import AssetsArrived
+from tradewind.model.records import UNMAPPED, AssetEvent, AssetUpdate, Run, TaskInstance
+from tradewind.model.spec import AssetCondition, AssetRef
+from tradewind.store.database import Db
+from tradewind.store.tables import asset_consumer as consumer
+from tradewind.store.tables import asset_delivery as delivery
+from tradewind.store.tables import asset_event as event
+from tradewind.store.tables import dag
+
+_PENDING = delivery.c.run.is_(None)
+
+
+def subscribe(db: Db, dag_id: str, condition: AssetCondition | None) -> None:
+    db.execute(delete(consumer).where(consumer.c.dag_id == dag_id))
+    if condition is None:
+        db.execute(delete(delivery).where(_PENDING, delivery.c.dag_id == dag_id))
+    elif rows := [{"dag_id": dag_id, "key": ref.uri or ref.name, "asset": ref} for ref in set(_assets(condition))]:
+        db.execute(insert(consumer), rows)
+
+
+def publish(db: Db, news: AssetUpdate, now: datetime, source: tuple[Run, TaskInstance] | None = None) -> int:
+    """Record an event, and queue it for each DAG that waits for it and is not paused. Returns its id."""
+    row = {"name": news.asset.name, "uri": news.asset.uri, "extra": news.extra, "aliases": news.aliases}
+    origin: dict[str, object] = {"source_map_index": UNMAPPED}
+    if source:
+        run, task = source
+        origin = {
+            "source_dag_id": run.dag_id,
+            "source_run_id": run.run_id,
+            "source_task_id": task.task_id,
+            "source_map_index": task.map_index,
+        }
+    key = db.execute(insert(event), {**row, **origin, "timestamp": now}).inserted_primary_key
+    assert key is not None
+    waiting = (
+        select(consumer.c.dag_id, consumer.c.asset)
+        .join_from(consumer, dag, dag.c.dag_id == consumer.c.dag_id)
+        .where(consumer.c.key.in_([news.asset.uri, news.asset.name, *news.aliases]), dag.c.present, ~dag.c.paused)
+    )
+    for dag_id, ref in db.execute(waiting).all():
+        if _refers_to(ref, news.asset, news.aliases):
+            db.execute(insert(delivery), {"dag_id": dag_id, "event": key[0], "asset": ref})
+            db.post(AssetsArrived(dag_id))
+    return int(key[0])
+
+
+def pending(db: Db, dag_id: str) -> set[AssetRef]:
+    """The assets, as the DAG refers to them, with events that none of its runs has consumed."""
+    query = select(delivery.c.asset).distinct().where(_PENDING, delivery.c.dag_id == dag_id)
+    return set(db.execute(query).scalars())
+
+
+def consume(db: Db, run: Run) -> None:
+    db.execute(update(delivery).where(_PENDING, delivery.c.dag_id == run.dag_id).values(run=run.pk))
+
+
+def consumed_by(db: Db, run: int) -> list[AssetEvent]:
+    ids = select(delivery.c.event).where(delivery.c.run == run)
+    return db.all(AssetEvent, select(event).where(event.c.id.in_(ids)).order_by(event.c.id))
+
+
+def events_of(db: Db, ref: AssetRef) -> list[AssetEvent]:
+    if ref.alias:
+        candidates = cast(event.c.aliases, Text) != "[]"
+    else:
+        candidates = event.c.uri == ref.uri if ref.uri else event.c.name == ref.name
+    found = db.all(AssetEvent, select(event).where(candidates).order_by(event.c.id))
+    return [each for each in found if _refers_to(ref, AssetRef(each.name, each.uri), each.aliases)]
+
+
+def _refers_to(ref: AssetRef, asset: AssetRef, aliases: tuple[str, ...]) -> bool:
+    if ref.alias:
+        return ref.name in aliases
+    return ref.uri == asset.uri if ref.uri else ref.name == asset.name
+
+
+def _assets(condition: AssetCondition) -> Iterator[AssetRef]:
+    yield from condition.assets
+    for part in condition.conditions:
+        yield from _assets(part)

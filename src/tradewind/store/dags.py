@@ -1,0 +1,146 @@
+"""DAG files, DAGs and their versions."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from msgspec.structs import asdict, replace
+from sqlalchemy import ColumnElement, and_, bindparam, delete, insert, select, true, update
+
+from tradewind.model.jobs import FileRecord
+from tradewind.model.notices import DagChanged
+from tradewind.model.records import DagRecord
+from tradewind.model.schedules import Interval, Slot
+from tradewind.model.spec import DagSpec
+from tradewind.store import assets
+from tradewind.store.database import Db
+from tradewind.store.tables import dag, file, source, version
+
+_STATUS = [dag.c.path, dag.c.version, dag.c.paused, dag.c.present, dag.c.broken, dag.c.last, dag.c.next]
+_WHOLE = select(version.c.spec, *_STATUS).join_from(
+    dag, version, and_(version.c.dag_id == dag.c.dag_id, version.c.number == dag.c.version)
+)
+_ONE = _WHOLE.where(dag.c.dag_id == bindparam("dag_id"))
+_PLAN = update(dag).where(dag.c.dag_id == bindparam("id"))
+
+
+def get(db: Db, dag_id: str) -> DagRecord | None:
+    return db.first(DagRecord, _ONE, {"dag_id": dag_id})
+
+
+def every(db: Db) -> list[DagRecord]:
+    return db.all(DagRecord, _WHOLE.order_by(dag.c.dag_id))
+
+
+def outlines(db: Db, which: ColumnElement[bool] | None = None) -> list[DagRecord]:
+    """DAGs whose specs leave out the tasks, which is much quicker."""
+    query = select(dag.c.outline.label("spec"), *_STATUS).where(true() if which is None else which)
+    return db.all(DagRecord, query.order_by(dag.c.dag_id))
+
+
+def spec_at(db: Db, dag_id: str, number: int) -> DagSpec | None:
+    return db.execute(select(version.c.spec).where(version.c.dag_id == dag_id, version.c.number == number)).scalar()
+
+
+def source_at(db: Db, dag_id: str, number: int) -> str | None:
+    query = select(source.c.text).join_from(version, source, source.c.digest == version.c.source)
+    return db.execute(query.where(version.c.dag_id == dag_id, version.c.number == number)).scalar()
+
+
+def put(db: Db, path: str, spec: DagSpec, identity: str, source_digest: str, now: datetime) -> None:
+    """Make this the DAG's current spec. It becomes a new version only if `identity` differs from the last one's."""
+    old = get(db, spec.dag_id)
+    number = old.version if old else 0
+    current = and_(version.c.dag_id == spec.dag_id, version.c.number == number)
+    if not old or db.execute(select(version.c.identity).where(current)).scalar() != identity:
+        number += 1
+        row = {"dag_id": spec.dag_id, "number": number, "identity": identity, "source": source_digest}
+        db.execute(insert(version), {**row, "spec": spec, "created_at": now})
+    elif old.spec != spec:
+        db.execute(update(version).where(current).values(spec=spec))
+    elif old.path == path and old.present and not old.broken:
+        return
+
+    outline = replace(spec, tasks=(), groups=(), edge_labels=())
+    status = {"path": path, "version": number, "outline": outline, "present": True, "broken": False}
+    if old:
+        db.execute(update(dag).where(dag.c.dag_id == spec.dag_id), status)
+    else:
+        db.execute(
+            insert(dag), {"dag_id": spec.dag_id, "paused": spec.paused_at_creation and not spec.parent, **status}
+        )
+    if spec.assets != (old.spec.assets if old else None):
+        assets.subscribe(db, spec.dag_id, spec.assets)
+    db.post(DagChanged(spec.dag_id))
+
+
+def holders(db: Db, dag_ids: Collection[str]) -> dict[str, str]:
+    """The file that each of these DAGs comes from, for those that are present."""
+    query = select(dag.c.dag_id, dag.c.path).where(dag.c.dag_id.in_(dag_ids), dag.c.present)
+    return {row.dag_id: row.path for row in db.execute(query)}
+
+
+def set_paused(db: Db, dag_id: str, paused: bool) -> None:
+    _change(db, dag.c.dag_id == dag_id, paused=paused)
+
+
+def set_last(db: Db, dag_id: str, last: Interval) -> None:
+    """Move the schedule on without creating runs."""
+    _change(db, dag.c.dag_id == dag_id, last=last)
+
+
+def set_broken(db: Db, path: str) -> None:
+    _change(db, and_(dag.c.path == path, ~dag.c.broken), broken=True)
+
+
+def withdraw(db: Db, path: str, keeping: Collection[str] = ()) -> list[str]:
+    """Mark a file's other DAGs as no longer present. Their history stays."""
+    return _change(db, and_(dag.c.path == path, dag.c.present, dag.c.dag_id.not_in(keeping)), present=False)
+
+
+def save_plans(db: Db, plans: Mapping[str, tuple[Interval | None, Slot | None]]) -> None:
+    db.execute(_PLAN, [{"id": dag_id, "last": last, "next": slot} for dag_id, (last, slot) in plans.items()])
+
+
+def remove(db: Db, dag_id: str) -> None:
+    """Forget the DAG and its versions. Its file, if it is still there, is evaluated again and brings it back new."""
+    db.execute(delete(file).where(file.c.path.in_(select(dag.c.path).where(dag.c.dag_id == dag_id))))
+    db.execute(delete(dag).where(dag.c.dag_id == dag_id))
+    db.execute(delete(version).where(version.c.dag_id == dag_id))
+    db.execute(delete(source).where(source.c.digest.not_in(select(version.c.source))))
+    assets.subscribe(db, dag_id, None)
+    db.post(DagChanged(dag_id))
+
+
+def put_source(db: Db, digest: str, text: str) -> None:
+    if not db.execute(select(source.c.digest).where(source.c.digest == digest)).first():
+        db.execute(insert(source), {"digest": digest, "text": text})
+
+
+def files(db: Db) -> list[FileRecord]:
+    return db.all(FileRecord, select(file).order_by(file.c.path))
+
+
+def get_file(db: Db, path: str) -> FileRecord | None:
+    return db.first(FileRecord, select(file).where(file.c.path == path))
+
+
+def failed_files(db: Db) -> list[FileRecord]:
+    return db.all(FileRecord, select(file).where(file.c.error.is_not(None)).order_by(file.c.path))
+
+
+def put_file(db: Db, record: FileRecord) -> None:
+    remove_file(db, record.path)
+    db.execute(insert(file), asdict(record))
+
+
+def remove_file(db: Db, path: str) -> None:
+    db.execute(delete(file).where(file.c.path == path))
+
+
+def _change(db: Db, which: ColumnElement[bool], **values: object) -> list[str]:
+    dag_ids = list(db.execute(select(dag.c.dag_id).where(which)).scalars())
+    if dag_ids:
+        db.execute(update(dag).where(which), values)
+    for dag_id in dag_ids:
+        db.post(DagChanged(dag_id))
+    return dag_ids

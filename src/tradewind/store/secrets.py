@@ -1,0 +1,59 @@
+"""Variables and Connections, which are encrypted before they reach the database."""
+
+import msgspec
+from sqlalchemy import ColumnElement, bindparam, delete, insert, select, true
+
+from tradewind.model.notices import ValueChanged
+from tradewind.model.reads import value_name
+from tradewind.model.records import ConnectionRecord, VariableRecord
+from tradewind.store.database import Db
+from tradewind.store.tables import connection, variable
+
+_VARIABLE = select(variable).where(variable.c.key == bindparam("key"))
+
+
+def variable_keys(db: Db) -> list[str]:
+    return list(db.execute(select(variable.c.key).order_by(variable.c.key)).scalars())
+
+
+def get_variable(db: Db, key: str) -> VariableRecord | None:
+    if row := db.execute(_VARIABLE, {"key": key}).first():
+        return VariableRecord(key, db.store.cipher.open(row.sealed, f"Variable {key!r}").decode(), row.description)
+    return None
+
+
+def put_variable(db: Db, record: VariableRecord) -> None:
+    remove_variable(db, record.key)
+    sealed = db.store.cipher.seal(record.value.encode())
+    db.execute(insert(variable), {"key": record.key, "sealed": sealed, "description": record.description})
+
+
+def remove_variable(db: Db, key: str) -> bool:
+    db.post(ValueChanged(value_name("variable", key)))
+    return db.execute(delete(variable).where(variable.c.key == key)).rowcount > 0
+
+
+def connections(db: Db) -> list[ConnectionRecord]:
+    return _connections(db, true())
+
+
+def get_connection(db: Db, conn_id: str) -> ConnectionRecord | None:
+    return next(iter(_connections(db, connection.c.conn_id == conn_id)), None)
+
+
+def put_connection(db: Db, record: ConnectionRecord) -> None:
+    remove_connection(db, record.conn_id)
+    sealed = db.store.cipher.seal(msgspec.json.encode(record))
+    db.execute(insert(connection), {"conn_id": record.conn_id, "sealed": sealed})
+
+
+def remove_connection(db: Db, conn_id: str) -> bool:
+    db.post(ValueChanged(value_name("connection", conn_id)))
+    return db.execute(delete(connection).where(connection.c.conn_id == conn_id)).rowcount > 0
+
+
+def _connections(db: Db, which: ColumnElement[bool]) -> list[ConnectionRecord]:
+    return [
+        msgspec.json.decode(db.store.cipher.open(row.sealed, f"Connection {row.conn_id!r}"), type=ConnectionRecord)
+        for row in db.execute(select(connection).where(which).order_by(connection.c.conn_id))
+    ]

@@ -1,0 +1,59 @@
+"""The site row, which holds the scheduler's lease, and the scheduler's inbox and outbox."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from msgspec import Struct
+from sqlalchemy import bindparam, delete, insert, select, update
+
+from tradewind.model.jobs import Callback
+from tradewind.model.notices import Notice
+from tradewind.model.records import Leader
+from tradewind.store.database import Db
+from tradewind.store.tables import inbox, outbox, site
+
+_ADVANCE = update(site).where(site.c.revision == bindparam("known")).values(revision=site.c.revision + 1)
+
+
+class Site(Struct, kw_only=True):
+    id: int
+    revision: int
+    generation: int
+    leader: Leader | None
+    heartbeat: datetime | None
+
+
+def get(db: Db) -> Site:
+    return db.all(Site, select(site))[0]
+
+
+def advance(db: Db, known: int) -> bool:
+    """Go on to the next revision, unless someone has written since the `known` one."""
+    return db.execute(_ADVANCE, {"known": known}).rowcount == 1
+
+
+def set_leader(db: Db, leader: Leader | None, now: datetime) -> None:
+    db.execute(update(site).values(leader=leader, heartbeat=now, generation=site.c.generation + 1))
+
+
+def beat(db: Db, now: datetime) -> None:
+    db.execute(update(site).values(heartbeat=now))
+
+
+def take_notices(db: Db) -> list[Notice]:
+    notices = list(db.execute(select(inbox.c.notice).order_by(inbox.c.id)).scalars())
+    if notices:
+        db.execute(delete(inbox))
+    return notices
+
+
+def callbacks(db: Db) -> dict[str, Callback]:
+    return {row.id: row.callback for row in db.execute(select(outbox))}
+
+
+def add_callbacks(db: Db, due: Mapping[str, Callback]) -> None:
+    db.execute(insert(outbox), [{"id": job_id, "callback": callback} for job_id, callback in due.items()])
+
+
+def remove_callbacks(db: Db, job_ids: Collection[str]) -> None:
+    db.execute(delete(outbox).where(outbox.c.id.in_(job_ids)))

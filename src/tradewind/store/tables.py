@@ -1,0 +1,271 @@
+"""The schema. Every name starts with `tw_`, so that it can share a database with Airflow."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    MetaData,
+    PrimaryKeyConstraint,
+    String,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+from sqlalchemy.types import TypeEngine
+
+from tradewind.model.jobs import Callback, LoadError
+from tradewind.model.notices import Notice
+from tradewind.model.reads import Reads
+from tradewind.model.records import Deferral, Leader, Payload
+from tradewind.model.schedules import Interval, Slot
+from tradewind.model.spec import AssetRef, DagSpec
+from tradewind.model.states import RunState, RunType, TaskState
+from tradewind.store.columns import Choice, Instant, Json, Name, Serial
+
+metadata = MetaData()
+
+Digest = String(64)
+FilePath = String(700)
+Names = Json(tuple[str, ...])
+
+
+def _required(name: str, kind: TypeEngine[Any] | type[TypeEngine[Any]]) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _instance_key() -> list[Column[Any]]:
+    return [_required("run", BigInteger), _required("task_id", Name), _required("map_index", Integer)]
+
+
+# One row. Every writer updates it first, which puts all writes in one order.
+site = Table(
+    "tw_site",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    _required("revision", BigInteger),
+    _required("generation", BigInteger),
+    Column("leader", Json(Leader)),
+    Column("heartbeat", Instant),
+)
+
+inbox = Table("tw_inbox", metadata, Column("id", Serial, primary_key=True), _required("notice", Json(Notice)))
+
+outbox = Table("tw_outbox", metadata, Column("id", Digest, primary_key=True), _required("callback", Json(Callback)))
+
+file = Table(
+    "tw_file",
+    metadata,
+    Column("path", FilePath, primary_key=True),
+    _required("digest", Digest),
+    _required("reads", Json(Reads)),
+    _required("libraries", Names),
+    _required("dag_ids", Names),
+    Column("error", Json(LoadError)),
+    _required("loaded_at", Instant),
+)
+
+source = Table("tw_source", metadata, Column("digest", Digest, primary_key=True), _required("text", Text))
+
+dag = Table(
+    "tw_dag",
+    metadata,
+    Column("dag_id", Name, primary_key=True),
+    _required("path", FilePath),
+    _required("version", Integer),
+    _required("outline", Json(DagSpec)),  # the spec without its tasks, for lists
+    _required("paused", Boolean),
+    _required("present", Boolean),
+    _required("broken", Boolean),
+    Column("last", Json(Interval)),
+    Column("next", Json(Slot)),
+    Index("tw_dag_by_path", "path"),
+)
+
+version = Table(
+    "tw_version",
+    metadata,
+    _required("dag_id", Name),
+    _required("number", Integer),
+    _required("identity", Digest),
+    _required("source", Digest),
+    _required("spec", Json(DagSpec)),
+    _required("created_at", Instant),
+    PrimaryKeyConstraint("dag_id", "number"),
+)
+
+run = Table(
+    "tw_run",
+    metadata,
+    Column("pk", Serial, primary_key=True),
+    _required("dag_id", Name),
+    _required("run_id", Name),
+    _required("run_type", Choice(RunType)),
+    _required("state", Choice(RunState)),
+    _required("version", Integer),
+    Column("logical_date", Instant),
+    Column("data_interval_start", Instant),
+    Column("data_interval_end", Instant),
+    _required("run_after", Instant),
+    _required("queued_at", Instant),
+    Column("start_date", Instant),
+    Column("end_date", Instant),
+    _required("conf", Text),
+    _required("clear_number", Integer),
+    Column("triggered_by", Name),
+    Column("note", Text),
+    Column("backfill", BigInteger),
+    Column("only_tasks", Names),
+    _required("ignore_past", Boolean),
+    _required("missed_deadlines", Names),
+    _required("date", Instant),  # `Run.date`, so that one index orders a DAG's runs
+    UniqueConstraint("dag_id", "run_id", name="tw_run_by_id"),
+    UniqueConstraint("dag_id", "logical_date", name="tw_run_by_logical_date"),
+    Index("tw_run_by_date", "dag_id", "date"),
+    Index("tw_run_by_state", "state", "dag_id", "date"),
+    Index("tw_run_by_backfill", "backfill", "state"),
+    sqlite_autoincrement=True,
+)
+
+
+def _instance_columns() -> list[Column[Any]]:
+    return [
+        *_instance_key(),
+        _required("state", Choice(TaskState)),
+        _required("try_number", Integer),
+        _required("max_tries", Integer),
+        _required("version", Integer),
+        _required("pool", Name),
+        Column("launch", Digest),
+        Column("worker", Name),
+        Column("queued_at", Instant),
+        Column("start_date", Instant),
+        Column("end_date", Instant),
+        Column("wake_at", Instant),
+        _required("reschedules", Integer),
+        Column("deferral", Json(Deferral)),
+        Column("map_length", Integer),
+        Column("skips", Names),
+        Column("error", Text),
+        Column("map_label", Text),
+        Column("rendered", Text),
+        Column("note", Text),
+    ]
+
+
+_launched = text("launch IS NOT NULL")
+
+task = Table(
+    "tw_task",
+    metadata,
+    *_instance_columns(),
+    PrimaryKeyConstraint("run", "task_id", "map_index"),
+    Index("tw_task_by_launch", "launch", sqlite_where=_launched, postgresql_where=_launched),
+    sqlite_with_rowid=False,
+)
+
+# A task instance as it stood when each of its earlier tries ended.
+past_try = Table(
+    "tw_past_try", metadata, *_instance_columns(), PrimaryKeyConstraint("run", "task_id", "map_index", "try_number")
+)
+
+xcom = Table(
+    "tw_xcom",
+    metadata,
+    *_instance_key(),
+    _required("key", Name),
+    _required("value", Json(Payload)),
+    _required("timestamp", Instant),
+    PrimaryKeyConstraint("run", "task_id", "key", "map_index"),
+)
+
+chunk = Table(
+    "tw_chunk",
+    metadata,
+    _required("blob", Digest),
+    _required("number", Integer),
+    *_instance_key(),
+    _required("text", Text),
+    PrimaryKeyConstraint("blob", "number"),
+    Index("tw_chunk_by_owner", "run", "task_id", "map_index"),
+)
+
+backfill = Table(
+    "tw_backfill",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("dag_id", Name),
+    _required("from_date", Instant),
+    _required("to_date", Instant),
+    Column("max_active_runs", Integer),
+    _required("backwards", Boolean),
+    _required("paused", Boolean),
+    _required("created_at", Instant),
+    Index("tw_backfill_by_dag", "dag_id"),
+    sqlite_autoincrement=True,
+)
+
+pool = Table(
+    "tw_pool",
+    metadata,
+    Column("name", Name, primary_key=True),
+    _required("slots", Integer),
+    Column("description", Text),
+    _required("include_deferred", Boolean),
+)
+
+variable = Table(
+    "tw_variable",
+    metadata,
+    Column("key", Name, primary_key=True),
+    _required("sealed", Text),
+    Column("description", Text),
+)
+
+connection = Table("tw_connection", metadata, Column("conn_id", Name, primary_key=True), _required("sealed", Text))
+
+asset_event = Table(
+    "tw_asset_event",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("name", FilePath),
+    _required("uri", FilePath),
+    _required("extra", Text),
+    _required("aliases", Names),
+    _required("timestamp", Instant),
+    Column("source_dag_id", Name),
+    Column("source_run_id", Name),
+    Column("source_task_id", Name),
+    _required("source_map_index", Integer),
+    Index("tw_asset_event_by_uri", "uri"),
+    Index("tw_asset_event_by_name", "name"),
+    sqlite_autoincrement=True,
+)
+
+# Which DAGs wait for which assets. `key` is the reference's URI if it has one, and otherwise its name.
+asset_consumer = Table(
+    "tw_asset_consumer",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("dag_id", Name),
+    _required("key", FilePath),
+    _required("asset", Json(AssetRef)),
+    Index("tw_asset_consumer_by_key", "key"),
+    Index("tw_asset_consumer_by_dag", "dag_id"),
+)
+
+# One event on its way to one DAG. It is consumed when `run` is set, in the commit that creates the run.
+asset_delivery = Table(
+    "tw_asset_delivery",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("dag_id", Name),
+    _required("event", BigInteger),
+    _required("asset", Json(AssetRef)),
+    Column("run", BigInteger),
+    Index("tw_asset_delivery_by_run", "run", "dag_id"),
+)

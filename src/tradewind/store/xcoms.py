@@ -1,0 +1,84 @@
+"""XComs, and the chunks of those that are too big for one row."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import bindparam, delete, insert, select
+
+from tradewind.model.records import RETURN_KEY, Payload, TaskInstance, XCom
+from tradewind.model.requests import PAGE_SIZE, GetXComs, PutChunk
+from tradewind.store.database import Db
+from tradewind.store.tables import chunk, run, xcom
+from tradewind.store.tasks import key, same_instance
+
+_PUT = insert(xcom).prefix_with("OR REPLACE", dialect="sqlite")
+_PUT_CHUNK = insert(chunk).prefix_with("OR REPLACE", dialect="sqlite")
+_XCOMS = select(
+    run.c.dag_id,
+    run.c.run_id,
+    run.c.logical_date,
+    xcom.c.task_id,
+    xcom.c.map_index,
+    xcom.c.key,
+    xcom.c.value,
+    xcom.c.timestamp,
+).join_from(run, xcom, xcom.c.run == run.c.pk)
+_RETURNED = (
+    select(xcom.c.map_index, xcom.c.value)
+    .where(xcom.c.run == bindparam("run"), xcom.c.task_id == bindparam("task_id"), xcom.c.key == RETURN_KEY)
+    .order_by(xcom.c.map_index)
+)
+
+
+def put(db: Db, values: Collection[tuple[TaskInstance, str, Payload]], now: datetime) -> None:
+    db.execute(_PUT, [{**_owner(task), "key": name, "value": value, "timestamp": now} for task, name, value in values])
+
+
+def find(db: Db, wanted: GetXComs) -> list[XCom]:
+    query = _XCOMS.where(run.c.dag_id == wanted.dag_id)
+    if wanted.run_id is not None and wanted.include_prior_dates:
+        own = run.alias()
+        date = select(own.c.date).where(own.c.dag_id == wanted.dag_id, own.c.run_id == wanted.run_id)
+        query = query.where(run.c.date <= date.scalar_subquery())
+    elif wanted.run_id is not None:
+        query = query.where(run.c.run_id == wanted.run_id)
+    if wanted.task_ids is not None:
+        query = query.where(xcom.c.task_id.in_(wanted.task_ids))
+    if wanted.key is not None:
+        query = query.where(xcom.c.key == wanted.key)
+    if wanted.map_indexes is not None:
+        query = query.where(xcom.c.map_index.in_(wanted.map_indexes))
+    query = query.order_by(run.c.date.desc(), xcom.c.task_id, xcom.c.map_index, xcom.c.key)
+    return db.all(XCom, query.offset(wanted.offset).limit(PAGE_SIZE))
+
+
+def returned(db: Db, run_pk: int, task_id: str) -> list[tuple[int, Payload]]:
+    """The return value of each of a task's instances that has one, by map index."""
+    return [(row.map_index, row.value) for row in db.execute(_RETURNED, {"run": run_pk, "task_id": task_id})]
+
+
+def wipe(db: Db, instances: Collection[TaskInstance]) -> None:
+    if instances:
+        for table in (xcom, chunk):
+            db.execute(delete(table).where(same_instance(table)), [key(instance) for instance in instances])
+
+
+def put_chunk(db: Db, owner: TaskInstance, piece: PutChunk) -> None:
+    db.execute(_PUT_CHUNK, {**_owner(owner), "blob": piece.blob, "number": piece.number, "text": piece.text})
+
+
+def get_chunk(db: Db, blob: str, number: int) -> str | None:
+    return db.execute(select(chunk.c.text).where(chunk.c.blob == blob, chunk.c.number == number)).scalar()
+
+
+def text_of(db: Db, value: Payload) -> str:
+    """The whole encoded value."""
+    if value.blob is None:
+        return value.text
+    return "".join(
+        db.execute(select(chunk.c.text).where(chunk.c.blob == value.blob).order_by(chunk.c.number)).scalars()
+    )
+
+
+def _owner(task: TaskInstance) -> dict[str, object]:
+    return {"run": task.run, "task_id": task.task_id, "map_index": task.map_index}
