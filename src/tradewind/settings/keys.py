@@ -1,0 +1,112 @@
+"""Every setting that Tradewind honours. Start-up reports changes to any of Airflow's other settings as ignored."""
+
+import sys
+from typing import NamedTuple
+
+Name = tuple[str, str]  # section, key
+
+
+class Key(NamedTuple):
+    section: str
+    key: str
+    default: str | None  # None where the DAG's dialect decides
+    also: tuple[Name, ...] = ()  # what other versions of Airflow call it
+    placeholders: tuple[str, ...] = ()  # what Airflow generates to name a part of its own, which counts as not set
+
+    @property
+    def names(self) -> tuple[Name, ...]:
+        return ((self.section, self.key), *self.also)
+
+
+_KEYS = (
+    # Places.
+    Key("core", "dags_folder", "{TRADEWIND_HOME}/dags"),
+    Key("core", "plugins_folder", "{TRADEWIND_HOME}/plugins"),
+    Key("logging", "base_log_folder", "{TRADEWIND_HOME}/logs", (("core", "base_log_folder"),)),
+    Key(
+        "database",
+        "sql_alchemy_conn",
+        "sqlite:///{TRADEWIND_HOME}/.tradewind/tradewind.db",
+        (("core", "sql_alchemy_conn"),),
+        placeholders=("sqlite:///{AIRFLOW_HOME}/airflow.db", "sqlite:///$AIRFLOW_HOME/airflow.db"),
+    ),
+    Key("api", "base_url", "http://localhost:8080", (("webserver", "base_url"),)),
+    # Running tasks.
+    Key("core", "executor", "LocalExecutor"),
+    Key("core", "parallelism", "32"),
+    Key("core", "default_pool_task_slot_count", "128", (("core", "non_pooled_task_slot_count"),)),
+    Key("core", "killed_task_cleanup_time", "5"),
+    # macOS's system frameworks do not survive a fork.
+    Key("core", "execute_tasks_new_python_interpreter", str(sys.platform == "darwin")),
+    Key("core", "max_map_length", "100000"),
+    Key("core", "max_templated_field_length", "4096"),
+    Key("core", "dag_run_conf_overrides_params", "True"),
+    Key(
+        "core",
+        "xcom_backend",
+        "",
+        placeholders=("airflow.models.xcom.BaseXCom", "airflow.sdk.execution_time.xcom.BaseXCom"),
+    ),
+    Key("logging", "logging_level", "INFO", (("core", "logging_level"),)),
+    # Loading DAG files.
+    Key("core", "airflow_dialect", ""),
+    Key("core", "load_examples", "False"),
+    Key("core", "dagbag_import_timeout", "30"),
+    Key("core", "dag_discovery_safe_mode", "True"),
+    Key("core", "dag_ignore_file_syntax", None),
+    Key("dag_processor", "min_file_process_interval", "30", (("scheduler", "min_file_process_interval"),)),
+    Key("dag_processor", "refresh_interval", "30", (("scheduler", "dag_dir_list_interval"),)),
+    # Defaults for DAGs.
+    Key("core", "default_timezone", "utc"),
+    Key("core", "dags_are_paused_at_creation", "True"),
+    Key("core", "max_active_tasks_per_dag", "16", (("core", "dag_concurrency"),)),
+    Key("core", "max_active_runs_per_dag", "16"),
+    Key("core", "max_consecutive_failed_dag_runs_per_dag", "0"),
+    Key("core", "check_slas", "True"),
+    Key("scheduler", "catchup_by_default", None),
+    Key("scheduler", "create_cron_data_intervals", None),
+    Key("scheduler", "create_delta_data_intervals", None),
+    # Defaults for tasks.
+    Key("core", "default_task_retries", "0"),
+    Key("core", "default_task_retry_delay", "300"),
+    Key("core", "max_task_retry_delay", "86400"),
+    Key("core", "default_task_weight_rule", "downstream"),
+    Key("core", "default_task_execution_timeout", ""),
+    Key("core", "default_impersonation", ""),
+    Key("scheduler", "ignore_first_depends_on_past_by_default", "True"),
+    Key("operators", "default_owner", "airflow"),
+    Key("operators", "default_queue", "default", (("celery", "default_queue"),)),
+    Key("operators", "default_deferrable", "False"),
+    Key("sensors", "default_timeout", "604800"),
+    # Secrets.
+    Key("core", "fernet_key", ""),
+    Key("core", "hide_sensitive_var_conn_fields", "True", (("admin", "hide_sensitive_variable_fields"),)),
+    Key("core", "sensitive_var_conn_names", "", (("admin", "sensitive_variable_fields"),)),
+    Key("logging", "min_length_masked_secret", "5"),
+    Key("secrets", "backend", ""),
+    Key("secrets", "backend_kwargs", ""),
+    Key("workers", "secrets_backend", ""),
+    Key("workers", "secrets_backend_kwargs", ""),
+)
+
+KEYS: dict[Name, Key] = {name: key for key in _KEYS for name in key.names}
+
+_SECRET_ENDINGS = (
+    "_args",
+    "_auth",
+    "_conn",
+    "_conn_async",
+    "_dsn",
+    "_key",
+    "_kwargs",
+    "broker_url",
+    "password",
+    "result_backend",
+    "secret",
+    "token",
+)
+
+
+def is_secret(key: str) -> bool:
+    """Whether listings hide the value, judging by its key."""
+    return key.removesuffix("_cmd").endswith(_SECRET_ENDINGS)

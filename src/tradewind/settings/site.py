@@ -1,0 +1,243 @@
+"""The settings that Tradewind's own parts use, checked and typed."""
+
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple, Self, TypeVar
+from zoneinfo import ZoneInfo, available_timezones
+
+from tradewind.settings.airflow_defaults import airflow_defaults, is_generated
+from tradewind.settings.conf import Conf, bare, number, whole_number
+from tradewind.settings.errors import AirflowConfigException
+from tradewind.settings.keys import KEYS
+from tradewind.settings.sources import find_files, find_home
+
+T = TypeVar("T")
+Number = TypeVar("Number", int, float)
+
+_EXECUTORS = ("LocalExecutor", "SequentialExecutor", "CeleryExecutor", "DaskExecutor", "KubernetesExecutor")
+
+_DEFAULT_CONFIG = """\
+# Tradewind's settings. Each line shows a default: remove the # to change it, then restart.
+# The environment overrides this file: TRADEWIND__CORE__PARALLELISM=8.
+# `tradewind config list` shows every setting in force.
+
+[core]
+# dags_folder = {TRADEWIND_HOME}/dags
+
+# How many tasks may run at once.
+# parallelism = 32
+
+# The zone of dates and schedules that do not name one.
+# default_timezone = utc
+
+# dags_are_paused_at_creation = True
+
+[database]
+# sql_alchemy_conn = sqlite:///{TRADEWIND_HOME}/.tradewind/tradewind.db
+"""
+
+
+class Ignored(NamedTuple):
+    """A setting that a person gave and that has no effect. Its value is left out, as it may be a secret."""
+
+    section: str
+    key: str
+    origin: str
+    hint: str = ""
+
+    def __str__(self) -> str:
+        return f"[{self.section}] {self.key} in {self.origin}" + (f" ({self.hint})" if self.hint else "")
+
+
+class Settings(Conf):
+    @classmethod
+    def load(cls) -> Self:
+        home = find_home()
+        return cls(home, find_files(home))
+
+    @cached_property
+    def state_folder(self) -> Path:
+        """For the default database, the generated key and the files of running processes."""
+        return self.home / ".tradewind"
+
+    @cached_property
+    def dags_folder(self) -> Path:
+        return self.getpath("core", "dags_folder")
+
+    @cached_property
+    def plugins_folder(self) -> Path:
+        return self.getpath("core", "plugins_folder")
+
+    @cached_property
+    def config_folder(self) -> Path:
+        return self.home / "config"
+
+    @cached_property
+    def log_folder(self) -> Path:
+        return self.getpath("logging", "base_log_folder") / "tradewind"
+
+    @cached_property
+    def database_url(self) -> str:
+        return bare(self.get("database", "sql_alchemy_conn"))
+
+    @cached_property
+    def fernet_key(self) -> str | None:
+        """One key, or several separated by commas, of which the first encrypts."""
+        return bare(self.get("core", "fernet_key")) or None
+
+    @cached_property
+    def base_url(self) -> str:
+        return bare(self.get("api", "base_url")).rstrip("/")
+
+    @cached_property
+    def executor(self) -> str:
+        """The class name of the default executor, which is the first if several are listed."""
+        name = bare(self.get("core", "executor")).split(",")[0].strip().rpartition(".")[2]
+        return next((known for known in _EXECUTORS if known.lower() == name.lower()), name)
+
+    @cached_property
+    def parallelism(self) -> int:
+        """Airflow's 0, for no limit, is `sys.maxsize`."""
+        return self._at_least(0, "core", "parallelism", whole_number) or sys.maxsize
+
+    @cached_property
+    def default_pool_slots(self) -> int:
+        return self._at_least(-1, "core", "default_pool_task_slot_count", whole_number)
+
+    @cached_property
+    def max_map_length(self) -> int:
+        return self._at_least(0, "core", "max_map_length", whole_number)
+
+    @cached_property
+    def kill_grace(self) -> float:
+        return self._at_least(0, "core", "killed_task_cleanup_time", number)
+
+    @cached_property
+    def fresh_interpreter(self) -> bool:
+        return self.getboolean("core", "execute_tasks_new_python_interpreter")
+
+    @cached_property
+    def default_timezone(self) -> str:
+        return self._parse("core", "default_timezone", None, _zone_name, "utc, system or a name like Europe/Paris")
+
+    @cached_property
+    def dialect(self) -> Literal[2, 3] | None:
+        return self._choice("core", "airflow_dialect", {"2": 2, "3": 3}, None)
+
+    @cached_property
+    def load_examples(self) -> bool:
+        return self.getboolean("core", "load_examples")
+
+    @cached_property
+    def safe_mode(self) -> bool:
+        return self.getboolean("core", "dag_discovery_safe_mode")
+
+    @cached_property
+    def ignore_syntax(self) -> Literal["regexp", "glob"]:
+        default: Literal["regexp", "glob"] = "glob" if self.dialect == 3 else "regexp"
+        return self._choice("core", "dag_ignore_file_syntax", {"regexp": "regexp", "glob": "glob"}, default)
+
+    @cached_property
+    def import_timeout(self) -> float:
+        """Airflow's 0 or less, for no limit, is a day: a file that hangs must not hold a process for ever."""
+        seconds = self.getfloat("core", "dagbag_import_timeout")
+        return seconds if seconds > 0 else 86400.0
+
+    @cached_property
+    def reload_interval(self) -> float:
+        return self._at_least(0, "dag_processor", "min_file_process_interval", number)
+
+    @cached_property
+    def rescan_interval(self) -> float:
+        return self._at_least(0, "dag_processor", "refresh_interval", number)
+
+    def _at_least(self, least: int, section: str, key: str, convert: Callable[[str], Number]) -> Number:
+        def parse(text: str) -> Number:
+            if (value := convert(text)) < least:
+                raise ValueError(text)
+            return value
+
+        kind = "a number" if convert is number else "a whole number"
+        return self._parse(section, key, None, parse, f"{kind}, {least} or more")
+
+    def _choice(self, section: str, key: str, choices: dict[str, T], default: T) -> T:
+        return self._parse(section, key, default, lambda text: choices[bare(text).lower()], " or ".join(choices))
+
+    def _forget(self) -> None:
+        super()._forget()
+        for name in _TYPED:
+            self.__dict__.pop(name, None)
+
+    def check(self) -> None:
+        """Read every setting now: a bad one is reported at once, and forked processes inherit the values."""
+        for name in _TYPED:
+            getattr(self, name)
+        for name, row in KEYS.items():
+            if row.default in ("True", "False"):
+                self.getboolean(*name)
+            elif row.default and row.default.isdigit():
+                self.getfloat(*name)
+            else:
+                self._find(*name)
+
+    def ignored(self) -> list[Ignored]:
+        """What a person changed in Airflow's sections to no effect. Other sections are there for tasks to read."""
+        from difflib import get_close_matches
+
+        known = {*KEYS, *airflow_defaults()}
+        sections = {section.replace(".", "_"): section for section, _ in known}
+        ignored = []
+        seen = set()
+        for source in self._sources:
+            for (spelling, key), found in source.entries():
+                section = sections.get(spelling.replace(".", "_"))
+                if section is None or (section, key) in seen:
+                    continue
+                if source.find((spelling, key)) != found:
+                    ignored.append(Ignored(section, key, found.origin, "the name must be in upper case"))
+                    continue
+                seen.add((section, key))
+                if (section, key.removesuffix("_cmd")) in KEYS or not found.value:
+                    continue
+                if (section, key.removesuffix("_cmd")) not in known:
+                    homes = {name: f"[{place}] {name}" for place, name in reversed(KEYS)}
+                    hints = [f"did you mean {homes[name]}?" for name in get_close_matches(key, homes, cutoff=0.85)]
+                    ignored.append(Ignored(section, key, found.origin, *hints[:1]))
+                elif not is_generated((section, key), found.value):
+                    ignored.append(Ignored(section, key, found.origin))
+        return ignored
+
+    def write_default_config(self) -> Path | None:
+        """Write a short `tradewind.cfg` if the site has no configuration file, and return its path."""
+        if self.files:
+            return None
+        path = self.home / "tradewind.cfg"
+        try:
+            self.home.mkdir(parents=True, exist_ok=True)
+            if path.exists():
+                return None
+            path.touch(mode=0o600)  # a database password is likely to be typed into it
+            path.write_text(_DEFAULT_CONFIG, encoding="utf-8")
+        except OSError as error:
+            message = f"Cannot write {path}: {error.strerror}. Set TRADEWIND_HOME to a folder that you can write to."
+            raise AirflowConfigException(message) from None
+        return path
+
+
+_TYPED = [name for name, member in vars(Settings).items() if isinstance(member, cached_property)]
+
+
+def _zone_name(text: str) -> str:
+    name = bare(text)
+    if name.lower() == "utc":
+        return "UTC"
+    if name.lower() == "system":
+        import pendulum
+
+        name = pendulum.local_timezone().name
+    try:
+        return ZoneInfo(name).key
+    except (LookupError, OSError):
+        return {zone.lower(): zone for zone in available_timezones()}[name.lower()]
