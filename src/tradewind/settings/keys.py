@@ -78,6 +78,18 @@ _KEYS = (
     Key("operators", "default_queue", "default", (("celery", "default_queue"),)),
     Key("operators", "default_deferrable", "False"),
     Key("sensors", "default_timeout", "604800"),
+    # Email that tasks send.
+    Key("email", "email_backend", "airflow.utils.email.send_email_smtp"),
+    Key("email", "email_conn_id", "smtp_default"),
+    Key("email", "from_email", ""),
+    Key("smtp", "smtp_host", "localhost"),
+    Key("smtp", "smtp_port", "25"),
+    Key("smtp", "smtp_starttls", "True"),
+    Key("smtp", "smtp_ssl", "False"),
+    Key("smtp", "smtp_user", ""),
+    Key("smtp", "smtp_password", ""),
+    Key("smtp", "smtp_mail_from", "airflow@example.com"),
+    Key("smtp", "smtp_timeout", "30"),
     # Secrets.
     Key("core", "fernet_key", ""),
     Key("core", "hide_sensitive_var_conn_fields", "True", (("admin", "hide_sensitive_variable_fields"),)),
