@@ -51,6 +51,12 @@ def past_tries(db: Db, instance: TaskInstance) -> list[TaskInstance]:
     return db.all(TaskInstance, query, key(instance))
 
 
+def archived(db: Db, run: int) -> set[tuple[str, int, int]]:
+    """The task id, map index and number of each of a run's earlier tries."""
+    query = select(past_try.c.task_id, past_try.c.map_index, past_try.c.try_number).where(past_try.c.run == run)
+    return {(row.task_id, row.map_index, row.try_number) for row in db.execute(query)}
+
+
 def add(db: Db, instances: Collection[TaskInstance]) -> None:
     if instances:
         db.execute(_INSERT, [asdict(instance) for instance in instances])

@@ -1,0 +1,202 @@
+"""Clearing and marking task instances. Each has a preview, which is also how it finds what to change."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cache
+
+from msgspec import structs
+
+from tradewind.engine import transitions
+from tradewind.engine.graph import Graph
+from tradewind.model.errors import UserError
+from tradewind.model.records import Run, TaskInstance
+from tradewind.model.spec import DagSpec
+from tradewind.model.states import ACTIVE, FAILURES, RunState, TaskState
+from tradewind.service import lookup, relatives
+from tradewind.service.relatives import Target
+from tradewind.store import runs, tasks, xcoms
+from tradewind.store.database import Db
+
+MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED, TaskState.UPSTREAM_FAILED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Which task instances of a run to clear."""
+
+    task_ids: Collection[str] | None = None  # None for every task
+    map_index: int | None = None  # None for every instance of those tasks
+    upstream: bool = False
+    downstream: bool = False
+    only_failed: bool = False
+    only_running: bool = False  # with `only_failed`, those that are either
+    subdags: bool = True  # a SubDagOperator brings the tasks of its SubDAG
+    parent_dag: bool = True  # a task of a SubDAG brings the SubDagOperator, and what follows that
+
+    def admits(self, state: TaskState) -> bool:
+        if not self.only_failed and not self.only_running:
+            return state is not TaskState.REMOVED
+        return (self.only_failed and state in FAILURES) or (self.only_running and state is TaskState.RUNNING)
+
+
+@dataclass(frozen=True)
+class Touched:
+    """Some instances of one run, as they were before the operation."""
+
+    run: Run
+    instances: list[TaskInstance]
+
+
+@dataclass(frozen=True)
+class Marking:
+    marked: list[TaskInstance]
+    cleared: list[TaskInstance]  # the descendants that get another chance
+
+
+def preview_clear(db: Db, among: Iterable[Run], selection: Selection) -> list[Touched]:
+    """What `clear` would touch, in these runs and in those of other DAGs that they lead to."""
+    search = _Search(db, selection)
+    for run in among:
+        search.start_at(run)
+    return [Touched(run, list(found.values())) for run, found in search.found.values() if found]
+
+
+def clear(db: Db, among: Iterable[Run], selection: Selection) -> list[Touched]:
+    touched = preview_clear(db, among, selection)
+    _clear_all(db, touched)
+    return touched
+
+
+def clear_run(db: Db, run: Run, *, only_failed: bool = False) -> list[Touched]:
+    """Clear a run's tasks, and queue it again even if it has none to clear. `run` is brought up to date."""
+    touched = clear(db, [run], Selection(only_failed=only_failed, parent_dag=False))
+    requeue(db, run)
+    return touched
+
+
+def requeue(db: Db, run: Run) -> None:
+    """Have the scheduler take up a finished run again."""
+    if run.state not in ACTIVE:
+        run.state, run.queued_at = RunState.QUEUED, datetime.now(UTC)
+        run.start_date = run.end_date = None
+        run.clear_number += 1
+        runs.change(db, run)
+
+
+def preview_mark(db: Db, run: Run, task_id: str, map_index: int | None, state: TaskState) -> Marking:
+    """What `mark` would touch. A `map_index` of None stands for all of the task's instances."""
+    if state not in MARKS:
+        raise UserError(f"A task cannot be marked {state}. Mark it {' or '.join(MARKS)}, or clear it to run it again.")
+    spec, instances = lookup.dag(db, run.dag_id).spec, lookup.instances(db, run)
+    if map_index is None:
+        lookup.task(spec, task_id)
+        named = [each for each in instances if each.task_id == task_id and each.state is not TaskState.REMOVED]
+    else:
+        named = [lookup.instance(db, run, task_id, map_index)]
+    marked = [each for each in named if each.state is not state]
+    graph = Graph(spec)
+    if not marked or state in FAILURES or task_id not in graph.tasks:
+        return Marking(marked, [])
+    below = relatives.covers(relatives.descendants(graph, {(task_id, map_index)}), instances)
+    return Marking(marked, [each for each in below if each.task_id != task_id and each.state in FAILURES])
+
+
+def mark(db: Db, run: Run, task_id: str, map_index: int | None, state: TaskState) -> Marking:
+    marking = preview_mark(db, run, task_id, map_index, state)
+    end(db, run, [(each, state) for each in marking.marked])
+    if marking.cleared:
+        _clear_all(db, [Touched(run, marking.cleared)])
+    return marking
+
+
+def end(db: Db, run: Run, endings: Collection[tuple[TaskInstance, TaskState]]) -> None:
+    """Put instances of an active or finished run in finished states. The scheduler stops their processes."""
+    tasks.add(db, lookup.unstored(lookup.dag(db, run.dag_id).spec, run, tasks.of_run(db, run.pk)))
+    now, changes = datetime.now(UTC), []
+    for before, state in endings:
+        after = structs.replace(before, error=before.error if state is TaskState.FAILED else None)
+        transitions.end(after, state, now)
+        changes.append((after, before.state))
+    tasks.change(db, changes)
+
+
+def _clear_all(db: Db, touched: Iterable[Touched]) -> None:
+    @cache
+    def retries(dag_id: str) -> dict[str, int]:
+        return {task.task_id: task.retries for task in lookup.dag(db, dag_id).spec.tasks}
+
+    for each in touched:
+        _keep_tries(db, each)
+        xcoms.wipe(db, each.instances)
+        changes = [(structs.replace(before), before.state) for before in each.instances]
+        for after, _ in changes:
+            transitions.clear(after, retries(each.run.dag_id)[after.task_id])
+        tasks.change(db, changes)
+        requeue(db, each.run)
+
+
+def _keep_tries(db: Db, touched: Touched) -> None:
+    """A try that is in the history already stays as it is: the row has since been retried, skipped or marked."""
+    kept, now = tasks.archived(db, touched.run.pk), datetime.now(UTC)
+    tries = [
+        structs.replace(each, state=TaskState.FAILED, end_date=now, launch=None) if each.mid_try else each
+        for each in touched.instances
+        if each.start_date and each.try_number and (each.task_id, each.map_index, each.try_number) not in kept
+    ]
+    tasks.archive(db, tries)
+
+
+class _Search:
+    """Follows a selection through edges, SubDAGs and ExternalTaskMarkers. Markers may form a cycle."""
+
+    def __init__(self, db: Db, selection: Selection) -> None:
+        self.db = db
+        self.selection = selection
+        self.found: dict[int, tuple[Run, dict[tuple[str, int], TaskInstance]]] = {}
+        self._dags: dict[str, tuple[DagSpec, Graph]] = {}
+
+    def start_at(self, run: Run) -> None:
+        spec, graph = self._dag(run.dag_id)
+        for task_id in set(self.selection.task_ids or ()) - graph.tasks.keys():
+            lookup.task(spec, task_id)
+        to_visit: list[tuple[Run, Selection, str | None]] = [(run, self.selection, None)]
+        while to_visit:
+            to_visit.extend(self._visit(*to_visit.pop()))
+
+    def _visit(self, run: Run, wanted: Selection, child: str | None) -> Iterator[tuple[Run, Selection, str | None]]:
+        """Take what is wanted of one run, and give the runs that this leads to. `child` is the SubDAG it came from."""
+        spec, graph = self._dag(run.dag_id)
+        found = self.found.setdefault(run.pk, (run, {}))[1]
+        covered = relatives.covers(_targets(graph, wanted), tasks.of_run(self.db, run.pk))
+        new = [each for each in covered if wanted.admits(each.state) and (each.task_id, each.map_index) not in found]
+        found.update(((each.task_id, each.map_index), each) for each in new)
+
+        onward = replace(wanted, map_index=None, upstream=False, downstream=True)
+        for dag_id, task_id in dict.fromkeys(link for each in new for link in graph.tasks[each.task_id].clears):
+            if (other := self._counterpart(run, dag_id)) is None:
+                continue
+            if task_id is not None:
+                yield other, replace(onward, task_ids=[task_id]), None
+            elif wanted.subdags and dag_id != child:
+                yield other, replace(onward, task_ids=None, parent_dag=False), None
+        if new and wanted.parent_dag and spec.parent and (other := self._counterpart(run, spec.parent)):
+            operators = [each.task_id for each in self._dag(spec.parent)[0].tasks if (run.dag_id, None) in each.clears]
+            yield other, replace(onward, task_ids=operators), run.dag_id
+
+    def _counterpart(self, run: Run, dag_id: str) -> Run | None:
+        return runs.clashing(self.db, dag_id, run.run_id, run.logical_date)
+
+    def _dag(self, dag_id: str) -> tuple[DagSpec, Graph]:
+        if dag_id not in self._dags:
+            spec = lookup.dag(self.db, dag_id).spec
+            self._dags[dag_id] = spec, Graph(spec)
+        return self._dags[dag_id]
+
+
+def _targets(graph: Graph, wanted: Selection) -> set[Target]:
+    task_ids = graph.tasks if wanted.task_ids is None else wanted.task_ids
+    named: set[Target] = {(task_id, wanted.map_index) for task_id in task_ids if task_id in graph.tasks}
+    above = relatives.ancestors(graph, named) if wanted.upstream else named
+    below = relatives.descendants(graph, named) if wanted.downstream else named
+    return relatives.with_setups(graph, above | below)
