@@ -41,6 +41,7 @@ _KEYS = (
     Key("core", "max_map_length", "100000"),
     Key("core", "max_templated_field_length", "4096"),
     Key("core", "dag_run_conf_overrides_params", "True"),
+    Key("scheduler", "allowed_run_id_pattern", "^[A-Za-z0-9_.~:+-]+$"),
     Key(
         "core",
         "xcom_backend",
