@@ -78,6 +78,9 @@ _KEYS = (
     Key("operators", "default_owner", "airflow"),
     Key("operators", "default_queue", "default", (("celery", "default_queue"),)),
     Key("operators", "default_deferrable", "False"),
+    Key("operators", "allow_illegal_arguments", "False"),
+    Key("email", "default_email_on_failure", "True"),
+    Key("email", "default_email_on_retry", "True"),
     Key("sensors", "default_timeout", "604800"),
     # Email that tasks send.
     Key("email", "email_backend", "airflow.utils.email.send_email_smtp"),
