@@ -73,7 +73,7 @@ class StepTicks:
         return moment
 
     def latest(self, now: datetime, origin: datetime | None) -> datetime:
-        """Fixed steps count from the Unix epoch, as in Airflow. Months have no fixed length, and count from `origin`."""
+        """Fixed steps count from the Unix epoch, as in Airflow. Months vary in length, and count from `origin`."""
         delta = self._delta
         if isinstance(delta, timedelta) or not (delta.years or delta.months or delta.weekday):
             return now - (now - _EPOCH) % (self.after(self.after(_EPOCH)) - self.after(_EPOCH))
