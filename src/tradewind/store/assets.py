@@ -21,7 +21,7 @@ def subscribe(db: Db, dag_id: str, condition: AssetCondition | None) -> None:
     db.execute(delete(consumer).where(consumer.c.dag_id == dag_id))
     if condition is None:
         db.execute(delete(delivery).where(_PENDING, delivery.c.dag_id == dag_id))
-    elif rows := [{"dag_id": dag_id, "key": ref.uri or ref.name, "asset": ref} for ref in set(_assets(condition))]:
+    elif rows := [{"dag_id": dag_id, "key": ref.uri or ref.name, "asset": ref} for ref in set(referred_to(condition))]:
         db.execute(insert(consumer), rows)
 
 
@@ -81,7 +81,7 @@ def _refers_to(ref: AssetRef, asset: AssetRef, aliases: tuple[str, ...]) -> bool
     return ref.uri == asset.uri if ref.uri else ref.name == asset.name
 
 
-def _assets(condition: AssetCondition) -> Iterator[AssetRef]:
+def referred_to(condition: AssetCondition) -> Iterator[AssetRef]:
     yield from condition.assets
     for part in condition.conditions:
-        yield from _assets(part)
+        yield from referred_to(part)

@@ -42,6 +42,11 @@ def of_run(db: Db, run: int, task_ids: Collection[str] | None = None) -> list[Ta
     return db.all(TaskInstance, query, {"run": run})
 
 
+def get(db: Db, instance: TaskInstance) -> TaskInstance | None:
+    """The same instance as it is now."""
+    return db.first(TaskInstance, select(task).where(same_instance(task)), key(instance))
+
+
 def by_launch(db: Db, launch: str) -> TaskInstance | None:
     return db.first(TaskInstance, _BY_LAUNCH, {"launch": launch})
 
