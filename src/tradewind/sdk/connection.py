@@ -111,6 +111,7 @@ class Connection(LoggingMixin):
         """Keep the password and the sensitive extras out of logs."""
         mask_secret(self.password)
         with suppress(InvalidConnection):
+            mask_secret(self._extras())
             mask_secret(self._extras(nested=True))
 
     def get_password(self) -> str | None:

@@ -152,8 +152,9 @@ def find_variable(key: str) -> Any:
 
 
 def find_connection(conn_id: str) -> Connection:
-    connection = conn_id and _first(f"the Connection {conn_id!r}", lambda backend: backend.get_connection(conn_id))
-    if not connection:
+    name = f"the Connection {conn_id!r}"
+    connection = _first(name, lambda backend: backend.get_connection(conn_id)) if conn_id else None
+    if connection is None:
         raise AirflowNotFoundException(
             f"The conn_id `{conn_id}` isn't defined. Add it with `tradewind connections add`, "
             f"or set {CONN_ENV_PREFIX}{str(conn_id).upper()}."

@@ -64,10 +64,7 @@ def mask_secret(secret: Any, name: str | None = None) -> None:
 
     With a `name`, the value counts only if the name is sensitive. In a dict, so do the values of sensitive keys.
     """
-    if name is None:
-        sensitive = not isinstance(secret, Mapping)
-    else:
-        sensitive = should_hide_value_for_key(name)
+    sensitive = not isinstance(secret, Mapping) if name is None else should_hide_value_for_key(name)
     if forms := {form for text in _secrets_in(secret, sensitive) for form in _forms(text)}:
         shortest = settings.current().getint("logging", "min_length_masked_secret")
         site.hide(*(form for form in forms if len(form) >= shortest and form.lower() not in _TOO_COMMON))
@@ -80,8 +77,8 @@ def _secrets_in(value: Any, sensitive: bool) -> Iterator[str]:
     elif isinstance(value, list | tuple | set | frozenset):
         for item in value:
             yield from _secrets_in(item, sensitive)
-    elif sensitive and isinstance(value, str):
-        yield value
+    elif sensitive and isinstance(value, str | int) and not isinstance(value, bool):
+        yield str(value)
 
 
 def _forms(secret: str) -> Iterator[str]:

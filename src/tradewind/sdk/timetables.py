@@ -122,7 +122,7 @@ class _BuiltIn(Timetable):
         earliest, latest, catchup = restriction
         window = Window(earliest and _plain(earliest), latest and _plain(latest), catchup)
         slot = self._next_slot(last, window, _plain(utcnow()))
-        return slot and DagRunInfo(_rich(slot.run_after), to_data_interval(slot.interval))
+        return DagRunInfo(_rich(slot.run_after), to_data_interval(slot.interval)) if slot else None
 
     def infer_manual_data_interval(self, run_after: DateTime) -> DataInterval:
         return to_data_interval(self._manual_interval(_plain(run_after)))

@@ -1,16 +1,23 @@
 """Dates for DAG code. A date without a zone is read in `[core] default_timezone`."""
 
 import datetime as dt
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any, Literal, overload
 
 import pendulum
+from pendulum.tz.local_timezone import get_local_timezone
 from pendulum.tz.timezone import FixedTimezone, Timezone
 
 from tradewind import settings
+from tradewind.timetables.cron import PRESETS, CronTicks, check_cron, normalize
+from tradewind.timetables.ticks import INSTANT, plain_utc
 
 utc = pendulum.UTC
+cron_presets = PRESETS
 
+_YEAR_ONE = dt.datetime.min.replace(tzinfo=dt.UTC)
 _UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
 
 
@@ -20,7 +27,7 @@ def parse_timezone(name: str | int) -> Timezone | FixedTimezone:
 
 
 def local_timezone() -> Timezone | FixedTimezone:
-    return pendulum.local_timezone()
+    return get_local_timezone()
 
 
 def default_timezone() -> Timezone | FixedTimezone:
@@ -45,7 +52,8 @@ def utc_epoch() -> dt.datetime:
 
 def datetime(*args: Any, **kwargs: Any) -> dt.datetime:
     """`datetime.datetime(...)`, in the default zone unless `tzinfo` is given."""
-    return dt.datetime(*args, **({"tzinfo": default_timezone()} | kwargs))
+    kwargs.setdefault("tzinfo", default_timezone())
+    return dt.datetime(*args, **kwargs)
 
 
 @overload
@@ -118,6 +126,44 @@ def days_ago(n: float, hour: int = 0, minute: int = 0, second: int = 0, microsec
     return utcnow().replace(hour=hour, minute=minute, second=second, microsecond=microsecond) - dt.timedelta(days=n)
 
 
+def _series(delta: Any, near: dt.datetime) -> Callable[[dt.datetime, bool], dt.datetime]:
+    """Steps forward or back by a delta, or by a cron expression on the clocks of `near`'s zone."""
+    if not isinstance(delta, str):
+        return lambda moment, forward: moment + abs(delta) if forward else moment - abs(delta)
+    check_cron(normalize(delta))
+    ticks = CronTicks((normalize(delta),), getattr(near.tzinfo, "key", None) or coerce_datetime(near).offset or 0)
+    return lambda moment, forward: (ticks.after if forward else ticks.before)(plain_utc(moment)).astimezone(near.tzinfo)
+
+
+def date_range(
+    start_date: dt.datetime, end_date: dt.datetime | None = None, num: int | None = None, delta: Any = None
+) -> list[dt.datetime]:
+    """`start_date` and the dates after it up to `end_date` or now; or `num` dates, going back if it is negative."""
+    if not delta:
+        return []
+    if end_date and num:
+        raise ValueError("date_range takes end_date or num, not both")
+    moment = start_date if start_date.tzinfo else make_aware(start_date)
+    last = coerce_datetime(end_date or utcnow())
+    step = _series(delta, moment)
+    dates: list[dt.datetime] = []
+    while len(dates) < abs(num) if num else moment <= last:
+        dates.append(moment)
+        moment = step(moment, not num or num > 0)
+    return sorted(dates)
+
+
+def round_time(dt: dt.datetime, delta: Any, start_date: dt.datetime = _YEAR_ONE) -> dt.datetime:
+    """The nearest of `start_date` plus a whole number of deltas. For cron, the last tick by `start_date`."""
+    if isinstance(delta, str):
+        return _series(delta, start_date)(start_date + INSTANT, False)
+    dt = dt.replace(microsecond=0)
+    enough = next(2**power for power in count() if start_date + 2**power * delta >= dt)
+    steps = bisect_left(range(enough), dt, key=lambda steps: start_date + steps * delta)
+    later, earlier = (start_date + max(n, 0) * delta for n in (steps, steps - 1))
+    return later if later - dt <= dt - earlier else earlier  # type: ignore[no-any-return]
+
+
 def td_format(td_object: dt.timedelta | float | None) -> str | None:
     """A duration as `1d:2h:3M:4s`, counting 30 days to a month."""
     if not td_object:
@@ -125,9 +171,9 @@ def td_format(td_object: dt.timedelta | float | None) -> str | None:
     rest = int(td_object.total_seconds() if isinstance(td_object, dt.timedelta) else td_object)
     parts = []
     for letter, seconds in (("y", 360 * 86400), ("m", 30 * 86400), ("d", 86400), ("h", 3600), ("M", 60), ("s", 1)):
-        count, rest = divmod(rest, seconds)
-        if count > 0:
-            parts.append(f"{count}{letter}")
+        whole, rest = divmod(rest, seconds)
+        if whole > 0:
+            parts.append(f"{whole}{letter}")
     return ":".join(parts) or "<1s"
 
 

@@ -172,8 +172,8 @@ class Settings(Conf):
 
     def check(self) -> None:
         """Read every setting now: a bad one is reported at once, and forked processes inherit the values."""
-        for name in _TYPED:
-            getattr(self, name)
+        for attribute in _TYPED:
+            getattr(self, attribute)
         for name, row in KEYS.items():
             if row.default in ("True", "False"):
                 self.getboolean(*name)
@@ -234,9 +234,9 @@ def _zone_name(text: str) -> str:
     if name.lower() == "utc":
         return "UTC"
     if name.lower() == "system":
-        import pendulum
+        from pendulum.tz.local_timezone import get_local_timezone
 
-        name = pendulum.local_timezone().name
+        name = get_local_timezone().name
     try:
         return ZoneInfo(name).key
     except (LookupError, OSError):

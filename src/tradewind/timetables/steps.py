@@ -44,12 +44,12 @@ def to_delta(span: Span) -> Delta:
 
 def check_step(span: Span) -> None:
     """Raise a `UserError` unless step after step moves forward."""
-    delta = to_delta(span)
     try:
+        delta = to_delta(span)
         first = _EPOCH + delta
         advances = _EPOCH < first < first + delta
     except (OverflowError, ValueError):
-        raise UserError(f"The schedule's step of {delta} is too long; use schedule=None for no runs") from None
+        raise UserError("The schedule's step is too long; use schedule=None for no runs") from None
     if not advances:
         raise UserError(f"A schedule's step must move time forward, and {delta} does not")
 
