@@ -16,6 +16,10 @@ def variable_keys(db: Db) -> list[str]:
     return list(db.execute(select(variable.c.key).order_by(variable.c.key)).scalars())
 
 
+def variable_descriptions(db: Db) -> dict[str, str | None]:
+    return {row.key: row.description for row in db.execute(select(variable.c.key, variable.c.description))}
+
+
 def get_variable(db: Db, key: str) -> VariableRecord | None:
     if row := db.execute(_VARIABLE, {"key": key}).first():
         return VariableRecord(key, db.store.cipher.open(row.sealed, f"Variable {key!r}").decode(), row.description)
@@ -31,6 +35,10 @@ def put_variable(db: Db, record: VariableRecord) -> None:
 def remove_variable(db: Db, key: str) -> bool:
     db.post(ValueChanged(value_name("variable", key)))
     return db.execute(delete(variable).where(variable.c.key == key)).rowcount > 0
+
+
+def connection_ids(db: Db) -> list[str]:
+    return list(db.execute(select(connection.c.conn_id).order_by(connection.c.conn_id)).scalars())
 
 
 def connections(db: Db) -> list[ConnectionRecord]:
