@@ -1,0 +1,1 @@
+"""The built-in operators, sensors and triggers: those that need no outside system."""

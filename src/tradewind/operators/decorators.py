@@ -1,0 +1,104 @@
+"""`@task` and its flavours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tradewind.operators.python import PythonOperator
+from tradewind.sdk.callables import complete
+from tradewind.sdk.decorator import DecoratedOperator, TaskDecorator, task_decorator_factory
+from tradewind.sdk.exceptions import AirflowSkipException
+
+if TYPE_CHECKING:
+    from tradewind.sdk.context import Context
+
+# Whether it holds, and perhaps a message for the log if that skips the task.
+Condition = Callable[["Context"], bool | tuple[bool, str | None]]
+
+_ELSEWHERE = {
+    "docker": "docker",
+    "kubernetes": "cncf-kubernetes",
+    "kubernetes_cmd": "cncf-kubernetes",
+    "pyspark": "apache-spark",
+    "sftp_sensor": "sftp",
+    "snowpark": "snowflake",
+    "sql": "common-sql",
+}
+
+
+class DecoratedCall(DecoratedOperator):
+    """For flavours whose operator takes the function as its `python_callable`."""
+
+    def __init__(self, *, python_callable: Callable[..., Any], **kwargs: Any) -> None:
+        upstream = {"python_callable": python_callable}
+        super().__init__(python_callable=python_callable, kwargs_to_upstream=upstream, **kwargs)
+
+
+class _PythonDecoratedOperator(DecoratedCall, PythonOperator):
+    template_fields: Sequence[str] = PythonOperator.template_fields
+    custom_operator_name = "@task"
+
+
+def _flavour(operator: str) -> staticmethod[..., Any]:
+    """The operator is looked up on use, so that a file with only plain tasks does not import the others."""
+
+    def decorator(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
+        operator_class = getattr(import_module("tradewind.operators.flavours"), operator)
+        return task_decorator_factory(python_callable, decorated_operator_class=operator_class, **kwargs)
+
+    return staticmethod(decorator)
+
+
+class TaskDecoratorCollection:
+    """Turns a function into a task. It works bare, as `@task`, and with an operator's arguments."""
+
+    bash = _flavour("_BashDecoratedOperator")
+    branch = _flavour("_BranchPythonDecoratedOperator")
+    short_circuit = _flavour("_ShortCircuitDecoratedOperator")
+    sensor = _flavour("DecoratedSensorOperator")
+    virtualenv = _flavour("_PythonVirtualenvDecoratedOperator")
+    external_python = _flavour("_PythonExternalDecoratedOperator")
+    branch_virtualenv = _flavour("_BranchPythonVirtualenvDecoratedOperator")
+    branch_external_python = _flavour("_BranchExternalPythonDecoratedOperator")
+
+    def python(self, python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
+        return task_decorator_factory(python_callable, decorated_operator_class=_PythonDecoratedOperator, **kwargs)
+
+    __call__ = python
+
+    def run_if(self, condition: Condition, skip_message: str | None = None) -> Callable[[Any], TaskDecorator]:
+        return partial(_guarded, "run_if", condition, skip_message)
+
+    def skip_if(self, condition: Condition, skip_message: str | None = None) -> Callable[[Any], TaskDecorator]:
+        return partial(_guarded, "skip_if", condition, skip_message)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _ELSEWHERE:
+            raise AttributeError(
+                f"@task.{name} is part of the provider package apache-airflow-providers-{_ELSEWHERE[name]}, which "
+                "Tradewind does not have yet."
+            )
+        flavours = ", ".join(each for each in dir(type(self)) if not each.startswith("_"))
+        raise AttributeError(f"@task.{name} is not supported. The flavours are: {flavours}.")
+
+
+def _guarded(kind: str, condition: Condition, message: str | None, decorated: Any) -> TaskDecorator:
+    if not isinstance(decorated, TaskDecorator):
+        raise TypeError(f"@task.{kind} works on a task. Put it above @task.")
+    earlier = decorated.kwargs.get("pre_execute")
+
+    def pre_execute(context: Context) -> None:
+        if earlier:
+            complete(earlier(context), context)
+        answer = condition(context)
+        holds, own_message = answer if isinstance(answer, tuple) else (answer, None)
+        if bool(holds) == (kind == "skip_if"):
+            raise AirflowSkipException(own_message or message or f"The {kind} condition gave {holds!r}.")
+
+    return decorated.override(pre_execute=pre_execute)
+
+
+task = TaskDecoratorCollection()
