@@ -26,6 +26,7 @@ class Selection:
     """Which task instances of a run to clear."""
 
     task_ids: Collection[str] | None = None  # None for every task
+    pattern: str | None = None  # only those whose ids contain a match for this regular expression
     map_index: int | None = None  # None for every instance of those tasks
     upstream: bool = False
     downstream: bool = False
@@ -172,7 +173,7 @@ class _Search:
         new = [each for each in covered if wanted.admits(each.state) and (each.task_id, each.map_index) not in found]
         found.update(((each.task_id, each.map_index), each) for each in new)
 
-        onward = replace(wanted, map_index=None, upstream=False, downstream=True)
+        onward = replace(wanted, pattern=None, map_index=None, upstream=False, downstream=True)
         for dag_id, task_id in dict.fromkeys(link for each in new for link in graph.tasks[each.task_id].clears):
             if (other := self._counterpart(run, dag_id)) is None:
                 continue
@@ -195,7 +196,9 @@ class _Search:
 
 
 def _targets(graph: Graph, wanted: Selection) -> set[Target]:
-    task_ids = graph.tasks if wanted.task_ids is None else wanted.task_ids
+    task_ids: Iterable[str] = graph.tasks if wanted.task_ids is None else wanted.task_ids
+    if wanted.pattern is not None:
+        task_ids = filter(lookup.regex(wanted.pattern).search, task_ids)
     named: set[Target] = {(task_id, wanted.map_index) for task_id in task_ids if task_id in graph.tasks}
     above = relatives.ancestors(graph, named) if wanted.upstream else named
     below = relatives.descendants(graph, named) if wanted.downstream else named

@@ -1,0 +1,91 @@
+"""The root command, which loads a sub-command only when it is asked for, and reports errors."""
+
+import io
+import sys
+from difflib import get_close_matches
+from pkgutil import resolve_name
+from typing import Any
+
+import click
+
+from tradewind.model.errors import UserError
+
+# Where each command is, and its line in the help, which would otherwise have to import them all.
+_COMMANDS = {
+    "standalone": ("scheduler:standalone", "Set the site up and run it."),
+    "scheduler": ("scheduler:scheduler", "Load DAG files, and schedule and run their tasks."),
+    "dags": ("dags:dags", "List, trigger, pause, test and delete DAGs."),
+    "tasks": ("tasks:tasks", "Inspect, test and clear tasks, and read their logs."),
+    "backfill": ("backfill:backfill", "Run a DAG for a range of past dates."),
+    "variables": ("variables:variables", "Manage Variables."),
+    "connections": ("connections:connections", "Manage Connections."),
+    "pools": ("pools:pools", "Manage pools."),
+    "assets": ("listings:assets", "List assets (datasets)."),
+    "plugins": ("listings:plugins", "List the loaded plugins."),
+    "config": ("config:config", "Show the settings in force."),
+    "db": ("db:database", "Create, migrate, check or reset the database."),
+    "jobs": ("scheduler:jobs", "Check that a scheduler is alive."),
+    "shim": ("shim:shim", "Provide the `airflow` package and command in this environment."),
+    "triggerer": ("scheduler:triggerer", "Not needed: the scheduler runs triggers."),
+    "dag-processor": ("scheduler:dag_processor", "Not needed: the scheduler loads DAG files."),
+    "version": ("app:version", "Show Tradewind's version."),
+}
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            close = get_close_matches(cmd_name, _COMMANDS, n=1)
+            ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+        command: click.Command = resolve_name(f"tradewind.cli.{_COMMANDS[cmd_name][0]}")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if (message := _explain(error)) is None or ctx.meta.get("verbose"):
+                raise
+            raise click.ClickException(message) from None
+
+
+def _explain(error: Exception) -> str | None:
+    """None for what click handles itself, and for a bug, whose traceback is what a report needs."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    failures = sys.modules.get("sqlalchemy.exc")
+    if failures and type(error) in (failures.OperationalError, failures.DatabaseError):
+        return f"The database cannot be used: {error.__cause__}. Check [database] sql_alchemy_conn and its file."
+    return None
+
+
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="tradewind", message="%(version)s")
+def tradewind() -> None:
+    """Run Apache Airflow DAG files. The site's folder is TRADEWIND_HOME, or else AIRFLOW_HOME."""
+
+
+@click.command()
+def version() -> None:
+    """Show Tradewind's version."""
+    from importlib import metadata
+
+    click.echo(metadata.version("tradewind"))
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    for position, argument in enumerate(sys.argv):
+        if argument != argument.encode(errors="replace").decode():
+            sys.exit(f"Error: Argument {position} is not valid UTF-8. Convert it, or check the terminal's encoding.")
+    tradewind(prog_name="tradewind")

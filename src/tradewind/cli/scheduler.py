@@ -1,0 +1,133 @@
+"""The commands that run the site, and the one that checks on it."""
+
+import logging
+import os
+import socket
+import sys
+from pathlib import Path
+
+import click
+
+from tradewind import settings
+from tradewind.cli import options, site
+from tradewind.cli.output import note
+from tradewind.model.errors import ConflictError, NotFoundError
+
+_FOREGROUND = "Tradewind runs in the foreground. Leave it to systemd, a container or nohup to detach it."
+_FORMAT = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
+_ANY_ARGUMENTS = {"ignore_unknown_options": True, "allow_extra_args": True}
+_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+
+_log = logging.getLogger("tradewind")
+
+
+class _Stderr(logging.Handler):
+    """Looks the stream up each time, because a progress bar replaces it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            print(self.format(record), file=sys.stderr, flush=True)
+        except OSError:
+            self.handleError(record)
+
+
+def log_to_stderr(level: str) -> None:
+    _log.setLevel("DEBUG" if click.get_current_context().meta.get("verbose") else level)
+    _log.handlers, _log.propagate = [_Stderr()], False
+    _log.handlers[0].setFormatter(_FORMAT)
+
+
+@click.command(cls=options.Command)
+def standalone() -> None:
+    """Set the site up, or bring its database up to date, and run it."""
+    _serve(upgrade=True)
+
+
+@click.command(cls=options.Command)
+@click.option("-l", "--log-file", type=_NEW_FILE, help="Also append the scheduler's log to this file.")
+@click.option("--pid", type=_NEW_FILE, help="Keep the process id in this file while it runs.")
+@options.subdir
+@options.accepted("-s", "--skip-serve-logs")
+@options.accepted("-p", "--do-pickle")
+@options.refused("-D", "--daemon", because=_FOREGROUND)
+@options.refused("--stdout", value=True, because=_FOREGROUND)
+@options.refused("--stderr", value=True, because=_FOREGROUND)
+@options.refused("-d", "--dev", because="DAG files are reloaded when they change, with no option.")
+@options.refused("-i", "--only-idle", because="The scheduler runs until it is stopped.")
+@click.option("-n", "--num-runs", type=int, default=-1, hidden=True)
+def scheduler(log_file: Path | None, pid: Path | None, subdir: Path | None, num_runs: int) -> None:
+    """Load DAG files, and schedule and run their tasks.
+
+    Ctrl-C or SIGTERM lets running tasks finish, and a second one stops them.
+    """
+    if num_runs > 0:
+        raise click.UsageError("--num-runs is not supported. The scheduler runs until it is stopped.")
+    if subdir:
+        os.environ["TRADEWIND__CORE__DAGS_FOLDER"] = str(subdir)
+        settings.current.cache_clear()
+    if pid:
+        pid.write_text(f"{os.getpid()}\n")
+        click.get_current_context().call_on_close(lambda: pid.unlink(missing_ok=True))
+    _serve(upgrade=False, log_file=log_file)
+
+
+def _serve(*, upgrade: bool, log_file: Path | None = None) -> None:
+    from tradewind.scheduler.main import serve
+
+    current = settings.current()
+    current.check()
+    level = current.get("logging", "logging_level").strip().upper()
+    log_to_stderr(level if level in logging.getLevelNamesMapping() else "INFO")
+    if log_file:
+        _log.addHandler(logging.FileHandler(log_file, encoding="utf-8"))
+        _log.handlers[-1].setFormatter(_FORMAT)
+    store = site.open_store(upgrade=upgrade)
+    _log.info("Home: %s", current.home)
+    _log.info("DAG files: %s", current.dags_folder)
+    for ignored in current.ignored():
+        _log.warning("This setting has no effect: %s", ignored)
+    serve(store)
+
+
+@click.command(context_settings=_ANY_ARGUMENTS)
+def triggerer() -> None:
+    """Not needed: the scheduler runs triggers."""
+    note("Tradewind needs no triggerer: `tradewind scheduler` runs the triggers of deferred tasks.")
+
+
+@click.command("dag-processor", context_settings=_ANY_ARGUMENTS)
+def dag_processor() -> None:
+    """Not needed: the scheduler loads DAG files."""
+    note("Tradewind needs no DAG processor: `tradewind scheduler` loads DAG files, in processes of their own.")
+
+
+@click.group(cls=options.Group)
+def jobs() -> None:
+    """Check that a scheduler is alive."""
+
+
+@jobs.command()
+@click.option(
+    "--job-type",
+    type=click.Choice(["SchedulerJob", "TriggererJob", "DagProcessorJob"]),
+    expose_value=False,
+    help="The scheduler is all three.",
+)
+@click.option("--hostname", help="It must be on this host.")
+@click.option("--local", is_flag=True, help="It must be on the host that runs this command.")
+@options.accepted("--allow-multiple")
+@options.accepted("--limit", value=True)
+def check(hostname: str | None, local: bool) -> None:
+    """Exit with 0 if a scheduler leads, and with 1 if none does."""
+    from tradewind.service.snapshot import living_leader
+
+    if hostname and local:
+        raise click.UsageError("Give --hostname or --local, not both.")
+    with site.open_store().read() as db:
+        leader = living_leader(db)
+    if leader is None or leader.guest:
+        raise NotFoundError("No alive jobs found.")
+    wanted = socket.gethostname() if local else hostname or leader.host
+    if leader.host != wanted and leader.host != wanted.partition(".")[0]:  # Airflow names hosts in full
+        raise ConflictError(f"No alive jobs found on that host. The scheduler is on {leader.host}.")
+    click.echo("Found one alive job.")
