@@ -51,7 +51,10 @@ def run_attempt(dag: DAG, launch: Launch, hold: Callable[[Outcome], None]) -> Ou
         outcome = attempt.run()
         if due := callbacks.due(attempt.ti, attempt.ending):
             hold(outcome)
-            callbacks.call(due, context, attempt.ending)
+            try:
+                callbacks.call(due, context, attempt.ending)
+            except (AirflowTaskTimeout, AirflowTaskTerminated):
+                log.warning("The callbacks were stopped before they had finished.")
     return outcome
 
 
@@ -123,8 +126,7 @@ class _Attempt:
         task = self.ti.render_templates(context)
         if task.params or self.ti.dag_run.conf:
             context["params"]  # checked before any work is done, whether or not the task reads them
-        if task.template_fields:
-            self.outcome.rendered = rendered.summary(task)
+        self.outcome.rendered = rendered.summary(task)
         if task._pre_execute_hook:
             complete(task._pre_execute_hook(context), context)
         complete(task.pre_execute(context), context)  # type: ignore[func-returns-value]

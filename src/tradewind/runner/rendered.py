@@ -26,10 +26,13 @@ def fields(task: BaseOperator) -> dict[str, Any]:
     return {name: _Shown(math.inf).of(getattr(task, name)) for name in task.template_fields}
 
 
-def summary(task: BaseOperator) -> str:
+def summary(task: BaseOperator) -> str | None:
     """The fields as JSON, each cut short: the cost does not grow with the data that a task is given."""
+    given = {name: getattr(task, name) for name in task.template_fields}
+    if all(value is None or (type(value) in (tuple, list, dict) and not value) for value in given.values()):
+        return None
     room = settings.current().getint("core", "max_templated_field_length")
-    shown = {name: _Shown(room).of(getattr(task, name)) for name in task.template_fields}
+    shown = {name: _Shown(room).of(value) for name, value in given.items()}
     return msgspec.json.encode(shown).decode()
 
 

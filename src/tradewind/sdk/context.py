@@ -118,7 +118,8 @@ def context_copy_partial(source: Mapping[str, Any], keys: Collection[str]) -> Co
 def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:
     """What identifies the task to the programs that it starts: `AIRFLOW_CTX_DAG_ID` or `airflow.ctx.dag_id`."""
     ti, task, run = context.get("task_instance"), context.get("task"), context.get("dag_run")
-    date = getattr(run, "logical_date", None)
+    # The stored date spares every task the making of a pendulum one.
+    date = getattr(getattr(run, "record", run), "logical_date", None)
     found = {
         "dag_id": getattr(ti, "dag_id", None),
         "task_id": getattr(ti, "task_id", None),
@@ -127,10 +128,10 @@ def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool 
         "dag_owner": getattr(task, "owner", None),
         "dag_email": getattr(task, "email", None),
     }
-    found["execution_date"] = found["logical_date"] = date and date.isoformat()
+    found["logical_date" if getattr(run, "dialect", 2) == 3 else "execution_date"] = date and date.isoformat()
     return {
         f"AIRFLOW_CTX_{name.upper()}" if in_env_var_format else f"airflow.ctx.{name}": (
-            ",".join(value) if isinstance(value, list | tuple) else str(value)
+            ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         )
         for name, value in found.items()
         if value

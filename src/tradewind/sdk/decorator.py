@@ -10,10 +10,10 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial, update_wrapper
 from importlib import import_module
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from tradewind.sdk import scope
-from tradewind.sdk.arguments import NOTSET, InvalidArguments, InvalidValue, refuse_unknown
+from tradewind.sdk.arguments import NOTSET, InvalidArguments, InvalidValue, not_supported, refuse_unknown
 from tradewind.sdk.assets import Asset
 from tradewind.sdk.callables import parameters_of
 from tradewind.sdk.context_values import KNOWN_CONTEXT_KEYS, reserved_names
@@ -254,6 +254,9 @@ class TaskGroupDecorator(_Factory):
             names = [name for name in accepted.names if name not in self._shared]
             mapped = {name: MappedArgument(expansion, name, accepted.defaults.get(name, NOTSET)) for name in names}
         return self._fill(MappedTaskGroup(expand_input=expansion, **self._arguments()), (), mapped)
+
+    def loop(self, *args: object, **kwargs: object) -> NoReturn:
+        not_supported(f"Running the group {self.function.__name__!r} in a loop")
 
     def _arguments(self) -> dict[str, Any]:
         tooltip = inspect.getdoc(self.function) or ""

@@ -253,7 +253,8 @@ class TaskInstance(LoggingMixin):
         groups = [found.get((task_id, index), []) for task_id in ids or () for index in indexes or [None]]
         if dialect == 2:
             return LazyXComSequence(chain.from_iterable(groups), ask)
-        return [value for group in groups for value in (list(LazyXComSequence(group, ask)) or [default])]
+        gap = default if indexes else None
+        return [value for group in groups for value in (list(LazyXComSequence(group, ask)) or [gap])]
 
     def _latest(self, matches: Iterator[records.XCom], default: Any) -> Any:
         latest = max(matches, key=lambda match: (match.logical_date or match.timestamp, match.timestamp), default=None)

@@ -28,6 +28,7 @@ class SetupTeardownContext:
         else:
             raise InvalidValue(f"`with` needs setup tasks or teardown tasks, and only one kind, but got {named}.")
         self.members: list[TaskNode] = []
+        self._nested: list[TaskNode] = []  # the setups and teardowns of the blocks inside this one
 
     def add_task(self, task: DependencyMixin) -> None:
         """Include a task that was made outside the block."""
@@ -36,6 +37,7 @@ class SetupTeardownContext:
     def __enter__(self) -> Self:
         for outer in scope.setups:
             outer.members += self.setups + self.teardowns
+            outer._nested += self.setups + self.teardowns
         scope.setups.append(self)
         return self
 
@@ -44,8 +46,12 @@ class SetupTeardownContext:
         ids = {task.task_id for task in self.members}
         roots = [task for task in self.members if task.upstream_task_ids.isdisjoint(ids)]
         leaves = [task for task in self.members if task.downstream_task_ids.isdisjoint(ids)]
-        chain_linear(self.setups, roots)
-        chain_linear(leaves, self.teardowns)
+        chain_linear(self.setups, self._enclosed(roots))
+        chain_linear(self._enclosed(leaves), self.teardowns)
+
+    def _enclosed(self, ends: list[TaskNode]) -> list[TaskNode]:
+        """As in Airflow, a setup or a teardown that is wired by hand stays out, if there is other work to enclose."""
+        return [task for task in ends if task in self._nested or not (task.is_setup or task.is_teardown)] or ends
 
 
 class context_wrapper(list[Any]):
