@@ -3,6 +3,7 @@ from datetime import UTC, datetime, time, timedelta
 import pytest
 
 from tradewind import DAG, TaskGroup, task
+from tradewind.model.masking import Masker
 from tradewind.model.states import RunType
 from tradewind.operators.clock import BranchDateTimeOperator
 from tradewind.operators.empty import EmptyOperator
@@ -39,6 +40,13 @@ def test_a_function_gets_its_arguments_and_the_context_that_it_names(result):
 def test_passing_the_result_of_a_function_is_refused():
     with pytest.raises(AirflowException, match="without brackets"):
         PythonOperator(task_id="t", python_callable=None)
+
+
+def test_a_long_result_is_logged_in_part_and_without_half_a_secret(result, caplog, monkeypatch):
+    monkeypatch.setattr("tradewind.sdk.site.masker", Masker(["hunter2hunter2"]))
+    caplog.set_level("INFO")
+    result(task(lambda: "x" * 1990 + "hunter2hunter2" + "y" * 5000, task_id="t")())
+    assert "x***yyyyyyy\n" in caplog.text
 
 
 def test_an_async_function_is_awaited(result):

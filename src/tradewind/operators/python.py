@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tradewind.operators.branch import BranchMixIn
+from tradewind.sdk import site
 from tradewind.sdk.callables import complete, determine_kwargs
 from tradewind.sdk.exceptions import AirflowException
 from tradewind.sdk.operator import BaseOperator
@@ -70,7 +71,8 @@ class PythonOperator(_Calling):
         self.op_kwargs = self.determine_kwargs(self._offer(context))
         result = complete(self.execute_callable(), context)
         if result is not None and self.show_return_value_in_logs:
-            self.log.info("Done. Returned value was: %.*s", LONGEST_LOGGED_VALUE, result)
+            # Masked first, as the log's own masking would not know a secret that was cut in two.
+            self.log.info("Done. Returned value was: %s", site.masker.mask(str(result))[:LONGEST_LOGGED_VALUE])
         return result
 
     def execute_callable(self) -> Any:
