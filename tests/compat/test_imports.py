@@ -162,6 +162,18 @@ def test_a_plugin_offers_its_operators_as_in_1_10(tmp_path):
     assert in_new_interpreter(code, tmp_path) == "StageOperator True"
 
 
+def test_a_copied_example_finds_the_modules_beside_it(tmp_path):
+    (tmp_path / "dags" / "libs").mkdir(parents=True)
+    (tmp_path / "dags" / "libs" / "helper.py").write_text("GREETING = 'hello'")
+    code = """
+        import tradewind.compat
+        tradewind.compat.install()
+        from airflow.example_dags.libs.helper import GREETING
+        print(GREETING)
+    """
+    assert in_new_interpreter(code, tmp_path) == "hello"
+
+
 def test_configuration_shows_the_sites_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW__TEAM__BUCKET", "raw")
     from airflow import configuration

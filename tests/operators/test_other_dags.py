@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tradewind import DAG, TaskGroup
+from tradewind.compat.client import Client
 from tradewind.model import values
 from tradewind.model.states import RunState, TaskState
 from tradewind.operators.empty import EmptyOperator
@@ -79,6 +80,11 @@ def test_waiting_for_a_run_ends_as_that_run_does(site, attempt, resumed, deferra
     go = trigger(trigger_run_id="r", reset_dag_run=True, wait_for_completion=True, deferrable=deferrable)
     outcome = attempt(go)
     assert (resumed(go, outcome) if deferrable else outcome).state == state.value
+
+
+def test_the_local_client_triggers_a_run(site):
+    answer = Client(None, None).trigger_dag("other", run_id="r", conf={"n": 1})
+    assert (answer["dag_run_id"], values.decode(site.triggered[0].conf)) == ("r", {"n": 1})
 
 
 def test_a_1_10_callable_decides_whether_and_what_to_trigger(site, result):

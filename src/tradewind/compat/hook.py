@@ -10,6 +10,7 @@ from tradewind.compat.table import MODULES, Place, contents
 
 # Airflow 1.10 put what plugins offer into these packages, directly and in a module named after each plugin.
 PLUGIN_PACKAGES = ("airflow.operators", "airflow.sensors", "airflow.hooks", "airflow.macros")
+EXAMPLES = "airflow.example_dags"
 
 # Kept after a name is deleted, because `mock.patch` restores a name by deleting it and setting it again.
 _places: dict[tuple[str, str], Place] = {}
@@ -61,6 +62,8 @@ class Finder:
     def find_spec(self, path: str, search_path: object = None, target: object = None) -> ModuleSpec | None:
         if path != "airflow" and not path.startswith("airflow."):
             return None
+        if f"{path}.".startswith(f"{EXAMPLES}."):
+            return _examples() if path == EXAMPLES else None
         package, _, name = path.rpartition(".")
         if path in MODULES or (package in PLUGIN_PACKAGES and name in _plugin_offers(package)):
             return ModuleSpec(path, self, origin="tradewind", is_package=True)  # type: ignore[arg-type]
@@ -108,6 +111,16 @@ def _place(path: str, name: str) -> Place | None:
         if hasattr(import_module(module), name):
             return _places.setdefault((path, name), Place(module, name))
     return None
+
+
+def _examples() -> ModuleSpec:
+    """Copies of Airflow's example DAGs import the modules beside them through this package."""
+    from tradewind import settings
+
+    folder = settings.current().dags_folder
+    spec = ModuleSpec(EXAMPLES, None, is_package=True)
+    spec.submodule_search_locations = [str(folder / "example_dags"), str(folder)]
+    return spec
 
 
 def _plugin_offers(package: str) -> dict[str, dict[str, Any]]:

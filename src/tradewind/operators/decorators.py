@@ -42,27 +42,37 @@ class _PythonDecoratedOperator(DecoratedCall, PythonOperator):
     custom_operator_name = "@task"
 
 
-def _flavour(operator: str) -> staticmethod[..., Any]:
+def _flavour(operator: str) -> Callable[..., Any]:
     """The operator is looked up on use, so that a file with only plain tasks does not import the others."""
 
     def decorator(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
         operator_class = getattr(import_module("tradewind.operators.flavours"), operator)
         return task_decorator_factory(python_callable, decorated_operator_class=operator_class, **kwargs)
 
-    return staticmethod(decorator)
+    return decorator
+
+
+bash_task = _flavour("_BashDecoratedOperator")
+branch_task = _flavour("_BranchPythonDecoratedOperator")
+short_circuit_task = _flavour("_ShortCircuitDecoratedOperator")
+sensor_task = _flavour("DecoratedSensorOperator")
+virtualenv_task = _flavour("_PythonVirtualenvDecoratedOperator")
+external_python_task = _flavour("_PythonExternalDecoratedOperator")
+branch_virtualenv_task = _flavour("_BranchPythonVirtualenvDecoratedOperator")
+branch_external_python_task = _flavour("_BranchExternalPythonDecoratedOperator")
 
 
 class TaskDecoratorCollection:
     """Turns a function into a task. It works bare, as `@task`, and with an operator's arguments."""
 
-    bash = _flavour("_BashDecoratedOperator")
-    branch = _flavour("_BranchPythonDecoratedOperator")
-    short_circuit = _flavour("_ShortCircuitDecoratedOperator")
-    sensor = _flavour("DecoratedSensorOperator")
-    virtualenv = _flavour("_PythonVirtualenvDecoratedOperator")
-    external_python = _flavour("_PythonExternalDecoratedOperator")
-    branch_virtualenv = _flavour("_BranchPythonVirtualenvDecoratedOperator")
-    branch_external_python = _flavour("_BranchExternalPythonDecoratedOperator")
+    bash = staticmethod(bash_task)
+    branch = staticmethod(branch_task)
+    short_circuit = staticmethod(short_circuit_task)
+    sensor = staticmethod(sensor_task)
+    virtualenv = staticmethod(virtualenv_task)
+    external_python = staticmethod(external_python_task)
+    branch_virtualenv = staticmethod(branch_virtualenv_task)
+    branch_external_python = staticmethod(branch_external_python_task)
 
     def python(self, python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
         return task_decorator_factory(python_callable, decorated_operator_class=_PythonDecoratedOperator, **kwargs)
