@@ -22,7 +22,7 @@ from tradewind.model.states import TaskState
 if TYPE_CHECKING:
     from tradewind.engine.runs import LiveRun
 
-_RESEND_DELAY = timedelta(seconds=1)
+RESEND_DELAY = timedelta(seconds=1)
 _SLEEPING = (TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE, TaskState.DEFERRED)
 
 
@@ -136,7 +136,7 @@ class Attempts:
                 if not task.reschedules and task.deferral is None:
                     task.try_number -= 1
                     task.start_date = None
-                task.error, task.wake_at = cause, self.shared.now + _RESEND_DELAY
+                task.error, task.wake_at = cause, self.shared.now + RESEND_DELAY
                 self.run.move(task, TaskState.UP_FOR_RESCHEDULE)
 
     def _apply(self, task: TaskInstance, outcome: Outcome) -> None:
@@ -218,7 +218,7 @@ class Attempts:
             self.run.move(task, TaskState.SCHEDULED)
         else:
             key = (task.task_id, task.map_index)
-            self.shared.timers.set(self, key, self.shared.now + _RESEND_DELAY, partial(self._watch, task))
+            self.shared.timers.set(self, key, self.shared.now + RESEND_DELAY, partial(self._watch, task))
 
     def _time_out(self, task: TaskInstance) -> None:
         assert task.deferral is not None

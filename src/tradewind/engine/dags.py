@@ -8,14 +8,17 @@ from functools import cached_property, partial
 from heapq import heappop, heappush
 from itertools import count
 
+from tradewind.engine.attempts import RESEND_DELAY
 from tradewind.engine.graph import Graph
 from tradewind.engine.limits import Limit
 from tradewind.engine.past import Past
 from tradewind.engine.planner import Planner
 from tradewind.engine.reasons import Reason
 from tradewind.engine.runs import LiveRun
-from tradewind.engine.shared import Shared
+from tradewind.engine.shared import Duty, Shared
+from tradewind.model.jobs import ManualSlot, NotStarted, Result, Slots
 from tradewind.model.records import DagRecord, Run
+from tradewind.model.schedules import Custom
 from tradewind.model.spec import TaskSpec
 from tradewind.model.states import RunState
 
@@ -27,6 +30,7 @@ class LiveDag:
         self.shared = shared
         self.record = record
         self.spec = spec = record.spec
+        self.closed = False
         self.runs: set[LiveRun] = set()
         self.active_runs: set[LiveRun] = set()  # those that count against the creation of more
         self.past = Past(spec)
@@ -79,6 +83,7 @@ class LiveDag:
         self.stir()
 
     def close(self) -> None:
+        self.closed = True
         for run in list(self.runs):
             self.remove(run)
         for limit in (self._file_gate, self._pause_gate, self.task_slots, *self._instance_slots.values()):
@@ -109,7 +114,7 @@ class LiveDag:
 
     def plan(self) -> bool:
         """Ask for the runs that are due. Returns whether there were any."""
-        if self.shared.backfills_only or self.shared.draining or self.spec.parent:
+        if self.shared.duty is not Duty.ALL or self.shared.draining or self.spec.parent:
             return False
         stopped = self.record.paused or not self._file_gate.size
         return self.planner.plan(0 if stopped else max(0, self.spec.max_active_runs - len(self.active_runs)))
@@ -123,7 +128,7 @@ class LiveDag:
                 return gate.reason(1)
         if backfill and backfill.paused:
             return Reason("paused", "Its backfill is paused. Run the same backfill again to carry on.")
-        if self.shared.backfills_only and not backfill and not self.spec.parent:
+        if self.shared.duty is Duty.BACKFILLS and not backfill and not self.spec.parent:
             return Reason("scheduler", "No scheduler is running.")
         if record.run_after > self.shared.now:
             return Reason("time", f"It may not start before {record.run_after.isoformat()}.")
@@ -143,12 +148,31 @@ class LiveDag:
         if record.run_after > self.shared.now:
             self.shared.timers.set(run, "due", record.run_after, partial(self._enqueue, run))
             return
+        if isinstance(self.spec.schedule, Custom) and record.logical_date and not record.data_interval_start:
+            if self._file_gate.size:
+                self.shared.ask(ManualSlot(record.dag_id, record.logical_date), partial(self._dated, run))
+            return
         backwards = record.backfill is not None and self.shared.backfills[record.backfill].backwards
         # Backfills go last, unless the other runs would only wait for them.
         last = record.backfill is not None and not self.past.matters
         order = record.date.timestamp() * (-1 if backwards else 1)
         heappush(self._queues[record.backfill], (last, order, next(self._arrivals), run))
         self.stir()
+
+    def _dated(self, run: LiveRun, result: Result) -> None:
+        """A custom timetable has said which interval a triggered run covers, or has failed to."""
+        if run not in self.runs:
+            return
+        if isinstance(result, NotStarted):
+            self.shared.timers.set(run, "due", self.shared.now + RESEND_DELAY, partial(self._enqueue, run))
+        elif isinstance(result, Slots):
+            interval = result.slots[0].interval
+            run.record.data_interval_start, run.record.data_interval_end = interval.start, interval.end
+            self.shared.out.runs[run.record.pk] = run.record
+            self._enqueue(run)
+        else:
+            run.record.note = "The DAG's timetable failed to give this run a data interval."
+            run.end(RunState.FAILED, "timetable_failure")
 
     def _next_to_start(self) -> LiveRun | None:
         for backfill, queue in list(self._queues.items()):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tradewind.model.jobs import Callback, Launch, NextSlot, Watch
+from tradewind.model.jobs import Callback, Launch, ManualSlot, NextSlot, Watch
 from tradewind.model.records import AssetUpdate, Payload, Run, TaskInstance
 from tradewind.model.schedules import Interval, Slot
 from tradewind.model.spec import TaskSpec
@@ -38,7 +38,7 @@ class Decisions:
     # To carry out once that is committed.
     starts: list[Start] = field(default_factory=list)
     stops: list[tuple[str, TaskState | None]] = field(default_factory=list)
-    questions: dict[str, NextSlot] = field(default_factory=dict)
+    questions: dict[str, NextSlot | ManualSlot] = field(default_factory=dict)
 
     def add(self, task: TaskInstance) -> None:
         self.added[task.run, task.task_id, task.map_index] = task

@@ -1,7 +1,7 @@
 """The engine's one face: tell it what has happened, then ask it what to do."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from tradewind.engine.attempts import Attempts
@@ -12,8 +12,8 @@ from tradewind.engine.graph import first_instances
 from tradewind.engine.limits import Dispatcher
 from tradewind.engine.reasons import Reason
 from tradewind.engine.runs import LiveRun
-from tradewind.engine.shared import Shared, missing_pool
-from tradewind.model.jobs import Result, Slots
+from tradewind.engine.shared import Duty, Shared, missing_pool
+from tradewind.model.jobs import Result
 from tradewind.model.records import Backfill, DagRecord, Pool, Run, TaskInstance
 from tradewind.model.spec import AssetRef
 from tradewind.model.states import RunState, TaskState
@@ -22,12 +22,9 @@ from tradewind.model.states import RunState, TaskState
 class Engine:
     """Holds a copy of what is active in the store. Its decisions must be committed before it is told of the store."""
 
-    def __init__(
-        self, now: datetime, parallelism: int, new_id: Callable[[], str], *, backfills_only: bool = False
-    ) -> None:
-        self._shared = Shared(now, new_id, Dispatcher(parallelism or math.inf), backfills_only)
+    def __init__(self, now: datetime, parallelism: int, new_id: Callable[[], str], duty: Duty = Duty.ALL) -> None:
+        self._shared = Shared(now, new_id, Dispatcher(parallelism), duty)
         self._dags: dict[str, LiveDag] = {}
-        self._asked: dict[str, LiveDag] = {}
         self._let_go: set[str] = set()  # jobs of runs that were replaced, unless the replacement takes them over
 
     # What the store holds.
@@ -80,8 +77,8 @@ class Engine:
         """A result that comes twice, or for a job that nobody waits for any more, is ignored."""
         if entry := self._shared.jobs.get(job_id):
             entry[0].ended(job_id, entry[1], result)
-        elif (dag := self._asked.pop(job_id, None)) and self._dags.get(dag.spec.dag_id) is dag:
-            dag.planner.answered(result.slots[0] if isinstance(result, Slots) and result.slots else None)
+        elif answered := self._shared.questions.pop(job_id, None):
+            answered(result)
 
     def drain(self) -> None:
         """Start nothing more."""
@@ -103,7 +100,6 @@ class Engine:
             if dag.plan():
                 dag.stir()  # a run that exists already is not made again, which would leave room for the next
         decisions, shared.out = shared.out, Decisions()
-        self._asked.update((job_id, self._dags[asked.dag_id]) for job_id, asked in decisions.questions.items())
         return decisions
 
     def next_wake(self) -> datetime | None:
@@ -132,11 +128,9 @@ class Engine:
     def looks_back(self, dag_id: str) -> bool:
         return self._dags[dag_id].past.matters
 
-    def jobs_out(self) -> Iterator[tuple[str, TaskInstance | None]]:
-        """The jobs whose results it waits for, each with its task instance if it is a launch."""
-        for job_id, (_, task) in self._shared.jobs.items():
-            yield job_id, task if task.launch == job_id else None
-        yield from ((job_id, None) for job_id in self._asked)
+    def jobs_out(self) -> dict[str, TaskInstance]:
+        """The launches and watches whose results it waits for."""
+        return {job_id: task for job_id, (_, task) in self._shared.jobs.items()}
 
     @property
     def launches(self) -> int:

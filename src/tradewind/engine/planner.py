@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from tradewind.model.jobs import NextSlot
+from tradewind.model.jobs import NextSlot, Result, Slots
 from tradewind.model.schedules import Continuous, Custom, Slot
 from tradewind.model.spec import AssetCondition, AssetRef
 from tradewind.timetables import next_slot
@@ -27,7 +27,7 @@ class Planner:
         self.dag = dag
         self.shared = dag.shared
         self.arrived: set[AssetRef] = set()
-        self.question: str | None = None
+        self._asking = False
         self._planned = False
         self._held_up = False
 
@@ -53,9 +53,12 @@ class Planner:
             out.new_runs.append((spec.dag_id, None))
         return len(out.new_runs) > asked
 
-    def answered(self, slot: Slot | None) -> None:
+    def _answered(self, result: Result) -> None:
         """A custom timetable has named its next run, or has none, or has failed."""
-        self.question = None
+        if self.dag.closed:
+            return
+        self._asking = False
+        slot = result.slots[0] if isinstance(result, Slots) and result.slots else None
         self._note(slot)
         if slot is None:
             self.shared.timers.set(self, "next", self.shared.now + _ASK_AGAIN, self._think_again)
@@ -68,9 +71,9 @@ class Planner:
         if not isinstance(record.spec.schedule, Custom):
             self._note(next_slot(record.spec.schedule, record.last, record.spec.window, self.shared.now))
             return record.next
-        if self.question is None and record.present and not record.broken:
-            self.question = self.shared.new_id()
-            self.shared.out.questions[self.question] = NextSlot(record.spec.dag_id, record.last)
+        if not self._asking and record.present and not record.broken:
+            self._asking = True
+            self.shared.ask(NextSlot(record.spec.dag_id, record.last), self._answered)
         return None
 
     def _note(self, slot: Slot | None) -> None:

@@ -97,7 +97,7 @@ class LiveRun:
         elif self.stalled:
             self.dag.stir()
         elif not progress.in_motion:
-            self._end(RunState.FAILED, "all_tasks_deadlocked")
+            self.end(RunState.FAILED, "all_tasks_deadlocked")
 
     def move(self, task: TaskInstance, state: TaskState) -> None:
         """The one place where the engine changes a task instance's state."""
@@ -249,18 +249,18 @@ class LiveRun:
         nodes = self.progress.nodes
         leaves = self.dag.graph.leaves(task_id for task_id, node in nodes.items() if node.instances)
         if any(nodes[leaf].own.failed for leaf in leaves):
-            self._end(RunState.FAILED, "task_failure")
+            self.end(RunState.FAILED, "task_failure")
         else:
-            self._end(RunState.SUCCESS, "success")
+            self.end(RunState.SUCCESS, "success")
 
     def _time_out(self) -> None:
         if self.record.state is RunState.RUNNING:
             for task in list(self.progress):
                 if task.state not in FINISHED:
                     self.move(task, TaskState.SKIPPED)
-            self._end(RunState.FAILED, "timed_out")
+            self.end(RunState.FAILED, "timed_out")
 
-    def _end(self, state: RunState, reason: str) -> None:
+    def end(self, state: RunState, reason: str) -> None:
         self._set_state(state)
         self.record.end_date = self.shared.now
         self.shared.out.ended_runs.append(self.record)

@@ -67,6 +67,10 @@ class ManualSlot(_Tagged):
     run_after: datetime
 
 
+def dag_id_of(work: Launch | Callback | Watch | NextSlot | SlotsBetween | ManualSlot) -> str:
+    return work.run.dag_id if isinstance(work, Launch | Callback | Watch) else work.dag_id
+
+
 Work = Load | Launch | Callback | Watch | NextSlot | SlotsBetween | ManualSlot
 
 
@@ -102,6 +106,7 @@ class FileRecord(Struct, kw_only=True):
     path: str
     digest: str
     reads: Reads
+    setting: str  # a digest of the site's configuration, and of the stored values that the file read
     libraries: tuple[str, ...]
     dag_ids: tuple[str, ...]  # that it defines, whether or not another file got there first
     error: LoadError | None
@@ -160,6 +165,7 @@ class NotStarted(_Tagged):
     """None of the job's own code ran, so it can safely be sent again."""
 
     cause: str
+    file_differs: bool = False  # from what the loader found
 
 
 Result = Loaded | Outcome | Fired | Slots | Done | Died | NotStarted

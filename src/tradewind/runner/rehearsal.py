@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 
+from tradewind import settings
 from tradewind.model.jobs import Launch
 from tradewind.model.records import UNMAPPED, Run, TaskInstance
 from tradewind.operators.decorators import task
 from tradewind.runner.attempt import run_attempt
 from tradewind.sdk.dag import DAG
-from tradewind.sdk.xcom import custom_backend
 
 _ROUNDS = 10  # the interpreter specialises code that has run a few times
 
@@ -19,7 +19,9 @@ def rehearse() -> None:
     fork, where every page that it writes to would have to be copied.
     """
     with DAG("rehearsal", schedule=None, catchup=False, auto_register=False) as dag:
-        quiet = task(_echo, show_return_value_in_logs=False, do_xcom_push=custom_backend() is None)
+        quiet = task(
+            _echo, show_return_value_in_logs=False, do_xcom_push=not settings.current().get("core", "xcom_backend")
+        )
         quiet.override(task_id="plain")(["text", 1], more={"key": 1.0})
         quiet.override(task_id="mapped").expand(value=[1])
     now = datetime(2000, 1, 1, tzinfo=UTC)

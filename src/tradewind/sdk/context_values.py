@@ -167,8 +167,9 @@ _CONF: dict[str, Maker] = {"conf": lambda context: settings.current()}
 
 def _names(dialect: int, dated: bool) -> Names:
     makers = _ALWAYS | _HISTORY | _IN_2 | _IN_3 | _UNLISTED | (_CONF if dialect == 2 else {})
-    makers |= _DATED | _DATED_IN_2 if dated else {}
-    unlisted = _UNLISTED | (_IN_3 if dialect == 2 else _IN_2 | _DATED_IN_2)
+    if dated:
+        makers |= _DATED | _DATED_IN_2 if dialect == 2 else _DATED
+    unlisted = _UNLISTED | (_IN_3 if dialect == 2 else _IN_2)
     listed = dict.fromkeys(name for name in makers if name not in unlisted)
     return Names(makers, listed, [name for name in listed if name.startswith(("prev_", "next_"))])
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from sqlalchemy import Text, cast, delete, insert, select, update
+from sqlalchemy import Text, cast, delete, func, insert, select, update
 
 from tradewind.model.notices import AssetsArrived
 from tradewind.model.records import UNMAPPED, AssetEvent, AssetUpdate, Run, TaskInstance
@@ -12,7 +12,7 @@ from tradewind.store.database import Db
 from tradewind.store.tables import asset_consumer as consumer
 from tradewind.store.tables import asset_delivery as delivery
 from tradewind.store.tables import asset_event as event
-from tradewind.store.tables import dag
+from tradewind.store.tables import dag, run
 
 _PENDING = delivery.c.run.is_(None)
 
@@ -30,10 +30,10 @@ def publish(db: Db, news: AssetUpdate, now: datetime, source: tuple[Run, TaskIns
     row = {"name": news.asset.name, "uri": news.asset.uri, "extra": news.extra, "aliases": news.aliases}
     origin: dict[str, object] = {"source_map_index": UNMAPPED}
     if source:
-        run, task = source
+        source_run, task = source
         origin = {
-            "source_dag_id": run.dag_id,
-            "source_run_id": run.run_id,
+            "source_dag_id": source_run.dag_id,
+            "source_run_id": source_run.run_id,
             "source_task_id": task.task_id,
             "source_map_index": task.map_index,
         }
@@ -55,6 +55,17 @@ def pending(db: Db, dag_id: str) -> set[AssetRef]:
     """The assets, as the DAG refers to them, with events that none of its runs has consumed."""
     query = select(delivery.c.asset).distinct().where(_PENDING, delivery.c.dag_id == dag_id)
     return set(db.execute(query).scalars())
+
+
+def pending_span(db: Db, dag_id: str) -> tuple[datetime | None, datetime | None]:
+    """From the earliest start to the latest end of the data that the unconsumed events are about."""
+    source = (run.c.dag_id == event.c.source_dag_id) & (run.c.run_id == event.c.source_run_id)
+    query = select(
+        func.min(func.coalesce(run.c.data_interval_start, event.c.timestamp)),
+        func.max(func.coalesce(run.c.data_interval_end, event.c.timestamp)),
+    ).select_from(delivery.join(event, event.c.id == delivery.c.event).outerjoin(run, source))
+    start, end = db.execute(query.where(_PENDING, delivery.c.dag_id == dag_id)).one()
+    return start, end
 
 
 def consume(db: Db, run: Run) -> None:

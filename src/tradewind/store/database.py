@@ -51,14 +51,17 @@ class Db:
 
 
 class Store:
-    def __init__(self, settings: Settings, url: str | None = None, *, durable: bool = True) -> None:
+    def __init__(self, settings: Settings, scratch: Path | None = None) -> None:
+        """With a `scratch` folder it is a throwaway store there, instead of the site's."""
         self.settings = settings
-        self.engine = _engine(url or settings.database_url, durable)
-        self.bell = settings.state_folder / "wake"
+        self.scratch = scratch
+        self.folder = scratch or settings.state_folder
+        self.bell = self.folder / "wake"
+        self.engine = _engine(f"sqlite:///{scratch}/scratch.db" if scratch else settings.database_url, not scratch)
 
     @cached_property
     def cipher(self) -> Cipher:
-        return Cipher(self.settings.fernet_key, self.settings.state_folder / "fernet.key")
+        return Cipher(self.settings.fernet_key, self.folder / "fernet.key")
 
     @contextmanager
     def read(self) -> Iterator[Db]:

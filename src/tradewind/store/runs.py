@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import Select, bindparam, delete, insert, or_, select, update
+from sqlalchemy import Select, bindparam, delete, insert, or_, select, text, update
 
 from tradewind.model.notices import RunChanged
 from tradewind.model.records import Run
@@ -79,6 +79,11 @@ def add(db: Db, record: Run) -> None:
     assert key is not None
     record.pk = key[0]
     db.post(RunChanged(record.pk))
+
+
+def number_from(db: Db, pk: int) -> None:
+    """For an empty scratch store, which is always SQLite."""
+    db.execute(text("INSERT INTO sqlite_sequence VALUES (:name, :last)"), {"name": run.name, "last": pk - 1})
 
 
 def change(db: Db, record: Run) -> None:

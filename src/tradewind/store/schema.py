@@ -16,9 +16,9 @@ HEAD = "0001"
 _stamp = Table("tw_schema", MetaData(), Column("version_num", String(32), primary_key=True))
 
 
-def open_store(settings: Settings, url: str | None = None, *, durable: bool = True, upgrade: bool = False) -> Store:
+def open_store(settings: Settings, scratch: Path | None = None, *, upgrade: bool = False) -> Store:
     """The site's store, created if it is not there yet. An older one is migrated only when `upgrade` says so."""
-    store = Store(settings, url, durable=durable)
+    store = Store(settings, scratch)
     found = revision(store)
     if found is None or (upgrade and found < HEAD):
         migrate(store)

@@ -60,6 +60,18 @@ def remove_connection(db: Db, conn_id: str) -> bool:
     return db.execute(delete(connection).where(connection.c.conn_id == conn_id)).rowcount > 0
 
 
+def fingerprints(db: Db) -> dict[str, str]:
+    """For each value, by its `value_name`, text that changes when the value does."""
+    return {
+        value_name(kind, row[0]): row[1][-32:]
+        for kind, query in [
+            ("variable", select(variable.c.key, variable.c.sealed)),
+            ("connection", select(connection.c.conn_id, connection.c.sealed)),
+        ]
+        for row in db.execute(query)
+    }
+
+
 def _connections(db: Db, which: ColumnElement[bool]) -> list[ConnectionRecord]:
     return [
         msgspec.json.decode(db.store.cipher.open(row.sealed, f"Connection {row.conn_id!r}"), type=ConnectionRecord)

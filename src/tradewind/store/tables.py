@@ -63,6 +63,7 @@ file = Table(
     Column("path", FilePath, primary_key=True),
     _required("digest", Digest),
     _required("reads", Json(Reads)),
+    _required("setting", Digest),
     _required("libraries", Names),
     _required("dag_ids", Names),
     Column("error", Json(LoadError)),

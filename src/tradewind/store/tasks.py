@@ -32,6 +32,12 @@ def key(instance: TaskInstance) -> dict[str, Any]:
 
 _OF_RUN = select(task).where(task.c.run == bindparam("run")).order_by(task.c.task_id, task.c.map_index)
 _BY_LAUNCH = select(task).where(task.c.launch == bindparam("launch"))
+_ANY_MAPPED = (
+    select(task.c.map_index)
+    .where(task.c.run == bindparam("run"), task.c.task_id == bindparam("task_id"), task.c.map_index >= 0)
+    .where(task.c.state != TaskState.REMOVED)
+    .limit(1)
+)
 _INSERT = insert(task)
 _UPDATE = update(task).where(same_instance(task), task.c.state == bindparam("expected"))
 _FORGET_TRY = delete(past_try).where(same_instance(past_try), past_try.c.try_number == bindparam("of_try"))
@@ -45,6 +51,10 @@ def of_run(db: Db, run: int, task_ids: Collection[str] | None = None) -> list[Ta
 def get(db: Db, instance: TaskInstance) -> TaskInstance | None:
     """The same instance as it is now."""
     return db.first(TaskInstance, select(task).where(same_instance(task)), key(instance))
+
+
+def is_mapped(db: Db, run: int, task_id: str) -> bool:
+    return db.execute(_ANY_MAPPED, {"run": run, "task_id": task_id}).first() is not None
 
 
 def by_launch(db: Db, launch: str) -> TaskInstance | None:

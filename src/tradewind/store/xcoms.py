@@ -24,9 +24,11 @@ _XCOMS = select(
     xcom.c.timestamp,
 ).join_from(run, xcom, xcom.c.run == run.c.pk)
 _RETURNED = (
-    select(xcom.c.map_index, xcom.c.value)
+    select(xcom.c.value)
     .where(xcom.c.run == bindparam("run"), xcom.c.task_id == bindparam("task_id"), xcom.c.key == RETURN_KEY)
     .order_by(xcom.c.map_index)
+    .offset(bindparam("position"))
+    .limit(1)
 )
 
 
@@ -52,9 +54,9 @@ def find(db: Db, wanted: GetXComs) -> list[XCom]:
     return db.all(XCom, query.offset(wanted.offset).limit(PAGE_SIZE))
 
 
-def returned(db: Db, run_pk: int, task_id: str) -> list[tuple[int, Payload]]:
-    """The return value of each of a task's instances that has one, by map index."""
-    return [(row.map_index, row.value) for row in db.execute(_RETURNED, {"run": run_pk, "task_id": task_id})]
+def returned(db: Db, run_pk: int, task_id: str, position: int) -> Payload | None:
+    """A return value, counting through those of a task's instances that have one."""
+    return db.execute(_RETURNED, {"run": run_pk, "task_id": task_id, "position": position}).scalar()
 
 
 def wipe(db: Db, instances: Collection[TaskInstance]) -> None:

@@ -1,0 +1,190 @@
+"""Seeing jobs through, from finding them a process to their result: logs, timeouts, stops and deaths."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from tradewind.model.jobs import Died, Fired, Job, Launch, NotStarted, Outcome, Result
+from tradewind.model.states import TaskState
+from tradewind.runner.messages import Attach, Cancel, FromProcess, Hold, Perform, Report
+from tradewind.runner.nursery import Nursery
+from tradewind.runner.output import LogFile
+from tradewind.runner.processes import Process
+
+_CALLBACK_GRACE = 30  # for the callbacks of a task that has already obeyed a stop
+
+
+@dataclass(slots=True)
+class Workshop:
+    """What jobs need of their supervisor."""
+
+    config: Attach
+    nursery: Nursery
+    report: Callable[[str, Result], None]
+    echo: Callable[[str, str], None]
+
+    def log_of(self, job: Job) -> LogFile | None:
+        if job.log is None:
+            return None
+        return LogFile(f"{self.config.log_folder}/{job.log}", partial(self.echo, job.id) if self.config.echo else None)
+
+
+class Attempt:
+    """A job that has a process to itself."""
+
+    def __init__(self, workshop: Workshop, job: Job) -> None:
+        self.job = job
+        self.stopped_as: TaskState | None = None
+        self._workshop = workshop
+        self._log = workshop.log_of(job)
+        self._process: Process | None = None
+        self._held: Outcome | None = None
+        self._interrupted: str | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._over = False
+
+    def begin(self, process: Process) -> None:
+        if self._over:
+            process.release()
+            return
+        job, self._process = self.job, process
+        process.job_id, process.on_message, process.on_death = job.id, self._received, self._died
+        process.link.send(Perform(job))
+        if self._log:
+            process.output.sink = self._log.write
+            if isinstance(job.work, Launch):
+                self._log.note(_heading(job.work))
+        if job.timeout is not None:
+            cause = f"It took longer than its timeout of {job.timeout:g} s"
+            self._after(job.timeout, partial(self._interrupt, signal.SIGUSR1, cause))
+
+    def refuse(self, cause: str) -> None:
+        self._finish(NotStarted(cause, file_differs=True))
+
+    def stop(self, state: TaskState | None) -> None:
+        self.stopped_as = state
+        if self._process is None:
+            self._finish(NotStarted("It was stopped before it began."))
+        elif not self._interrupted:
+            cause = f"It was stopped because it is now {state}" if state else "It was stopped"
+            self._interrupt(signal.SIGTERM, cause)
+
+    def _interrupt(self, number: int, cause: str) -> None:
+        """Raise an exception in it, and kill it if that does not end it soon."""
+        assert self._process is not None
+        self._interrupted = cause
+        if self._log:
+            self._process.output.drain()
+            self._log.note(f"{cause}.", "WARNING")
+        self._process.signal(number)
+        self._after(self._workshop.config.kill_grace, self._process.kill)
+
+    def _after(self, seconds: float | None, action: Callable[[], None] = lambda: None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, action)
+
+    def _received(self, message: FromProcess) -> None:
+        assert self._process is not None
+        if isinstance(message, Hold):
+            self._held = message.outcome
+            self._after(_CALLBACK_GRACE if self._interrupted else None, self._process.kill)
+        elif isinstance(message, Report):
+            if self._interrupted or message.interrupted:
+                self._process.kill()
+            self._process.release()
+            self._finish(message.result)
+
+    def _died(self, cause: str) -> None:
+        assert self._process is not None
+        if self._held:
+            if self._log:
+                self._log.note(f"A callback did not finish. {cause}", "ERROR")
+            self._finish(self._held)
+        elif self._process.link.unread and not self._interrupted:
+            self._finish(NotStarted(cause))
+        else:
+            self._finish(Died(f"{self._interrupted}, and had to be killed." if self._interrupted else cause))
+
+    def _finish(self, result: Result) -> None:
+        if self._over:
+            return
+        self._over = True
+        self._after(None)
+        if self._log:
+            if isinstance(result, Died):
+                self._log.note(result.cause, "ERROR")
+            elif isinstance(result, Outcome):
+                self._log.note(f"Ended in {self.stopped_as or result.state}.")
+            self._log.close()
+        self._workshop.report(self.job.id, result)
+
+
+class TriggerHost:
+    """The watches that share one process. Any of them may block it or crash it, but nothing else."""
+
+    def __init__(self, workshop: Workshop, job: Job, run_alone: Callable[[Job], object] | None) -> None:
+        self.job = job
+        self.jobs = {job.id: job}
+        self._workshop = workshop
+        self._run_alone = run_alone
+        self._log = workshop.log_of(job)
+        self._process: Process | None = None
+
+    def add(self, job: Job) -> None:
+        self.jobs[job.id] = job
+        if self._process:
+            self._process.link.send(Perform(job))
+
+    def cancel(self, job_id: str, *, for_good: bool) -> None:
+        if self._process:
+            self._process.link.send(Cancel(job_id, for_good))
+        self._finish(job_id, NotStarted("It was stopped."))
+
+    def begin(self, process: Process) -> None:
+        self._process = process
+        process.on_message, process.on_death = self._received, self._died
+        process.output.sink = self._log.write if self._log else None
+        for job in self.jobs.values():
+            process.link.send(Perform(job))
+        self._close_if_idle()
+
+    def refuse(self, cause: str) -> None:
+        for job_id in list(self.jobs):
+            self._finish(job_id, NotStarted(cause, file_differs=True))
+
+    def _received(self, message: FromProcess) -> None:
+        if isinstance(message, Report):
+            self._finish(message.job_id, message.result)
+
+    def _died(self, cause: str) -> None:
+        """Nothing says which trigger did it, so each runs again alone. One that kills its own process has failed."""
+        for job in list(self.jobs.values()):
+            if self._run_alone is None:
+                self._finish(job.id, Fired(error=f"The trigger crashed. {cause}"))
+            else:
+                self._run_alone(self.jobs.pop(job.id))
+        self._close_if_idle()
+
+    def _finish(self, job_id: str, result: Result) -> None:
+        if self.jobs.pop(job_id, None):
+            self._close_if_idle()
+            self._workshop.report(job_id, result)
+
+    def _close_if_idle(self) -> None:
+        if not self.jobs and self._process:
+            self._process.dismiss(self._workshop.config.kill_grace)
+            if self._log:
+                self._log.close()
+
+
+def _heading(launch: Launch) -> str:
+    task, run = launch.task, launch.run
+    verb = "Resuming" if task.deferral or task.reschedules else "Starting"
+    name = task.task_id if task.map_index < 0 else f"{task.task_id}[{task.map_index}]"
+    tries = max(task.max_tries + 1, task.try_number)
+    return f"{verb} {name} of {run.dag_id} in run {run.run_id}, try {task.try_number} of {tries}."

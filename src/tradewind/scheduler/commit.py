@@ -1,0 +1,81 @@
+"""Writing the engine's decisions to the store."""
+
+import logging
+from datetime import datetime
+
+from tradewind.engine.decisions import Decisions
+from tradewind.engine.engine import Engine
+from tradewind.model import naming
+from tradewind.model.records import DagRecord, Run
+from tradewind.model.requests import FindRuns
+from tradewind.model.schedules import Interval, Slot
+from tradewind.model.states import RunState, RunType
+from tradewind.store import assets, dags, runs, site, tasks, xcoms
+from tradewind.store.database import Db
+
+log = logging.getLogger(__name__)
+
+
+def save(db: Db, engine: Engine, decisions: Decisions, now: datetime) -> None:
+    if decisions.runs:
+        runs.save(db, decisions.runs.values())
+    if decisions.dropped:
+        tasks.remove(db, decisions.dropped)
+    tasks.add(db, decisions.added.values())
+    tasks.save(db, decisions.changed.values())
+    tasks.archive(db, decisions.past_tries)
+    if decisions.xcoms:
+        xcoms.put(db, decisions.xcoms, now)
+    xcoms.wipe(db, decisions.stale_xcoms)
+    if decisions.callbacks:
+        site.add_callbacks(db, decisions.callbacks)
+    if decisions.plans:
+        dags.save_plans(db, decisions.plans)
+    for dag_id, slot in decisions.new_runs:
+        if dag := engine.dag(dag_id):
+            _create_run(db, dag, slot, now)
+    for run, task, update in decisions.assets:
+        assets.publish(db, update, now, (run, task))
+    for run in decisions.ended_runs:
+        if run.state is RunState.FAILED and (dag := engine.dag(run.dag_id)):
+            _pause_if_failing(db, dag)
+
+
+def _create_run(db: Db, dag: DagRecord, slot: Slot | None, now: datetime) -> None:
+    spec = dag.spec
+    if slot:
+        kind, logical_date, run_after = RunType.SCHEDULED, slot.interval.start, slot.run_after
+    else:
+        kind, logical_date, run_after = RunType.ASSET_TRIGGERED, now if spec.always_dated else None, now  # type: ignore[assignment]
+    run_id = (slot.run_id if slot else None) or naming.run_id(spec, kind, logical_date, run_after)
+    if runs.clashing(db, spec.dag_id, run_id, logical_date):
+        return  # a person or a backfill got there first
+    interval = slot.interval if slot else _covered_by_events(db, spec.dag_id, now) if logical_date else None
+    run = Run(
+        dag_id=spec.dag_id,
+        run_id=run_id,
+        run_type=kind,
+        version=dag.version,
+        logical_date=logical_date,
+        data_interval_start=interval.start if interval else None,
+        data_interval_end=interval.end if interval else None,
+        run_after=run_after,
+        queued_at=now,
+    )
+    runs.add(db, run)
+    if slot is None:
+        assets.consume(db, run)
+
+
+def _covered_by_events(db: Db, dag_id: str, now: datetime) -> Interval:
+    """From the earliest start to the latest end among the runs whose events are about to be consumed."""
+    start, end = assets.pending_span(db, dag_id)
+    return Interval(start or now, end or now)
+
+
+def _pause_if_failing(db: Db, dag: DagRecord) -> None:
+    if (limit := dag.spec.max_consecutive_failed_dag_runs) and not dag.paused:
+        latest = runs.find(db, FindRuns(dag.spec.dag_id, states=(RunState.SUCCESS, RunState.FAILED), limit=limit))
+        if sum(run.state is RunState.FAILED for run in latest) == limit:
+            dags.set_paused(db, dag.spec.dag_id, True)
+            log.warning("Paused %s, as its last %d runs failed.", dag.spec.dag_id, limit)

@@ -1,0 +1,82 @@
+"""Who leads. Every commit of the leader's begins by proving that it still does."""
+
+import fcntl
+import os
+import secrets
+import socket
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tradewind.model.records import Leader
+from tradewind.service.snapshot import LEASE, has_died
+from tradewind.store import site
+from tradewind.store.database import Db, Store
+
+
+class DeposedError(Exception):
+    """Another scheduler has taken over."""
+
+
+class Lease:
+    def __init__(self, store: Store, *, guest: bool = False) -> None:
+        self.generation = 0
+        self.revision = -1  # of the transaction under way, or of the last one
+        self.holder: Leader | None = None
+        self._store = store
+        self._seen: tuple[datetime | None, float] = (None, time.monotonic())
+        store.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._path = store.folder / f"scheduler-{secrets.token_hex(4)}.lock"
+        self._lock = self._path.open("w")
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self._me = Leader(
+            host=socket.gethostname(), pid=os.getpid(), lock=str(self._path), started_at=datetime.now(UTC), guest=guest
+        )
+
+    def acquire(self) -> bool:
+        with self._store.read() as db:
+            state = site.get(db)
+        self.holder = state.leader
+        if not self._vacant(state):
+            return False
+        with self._store.write() as db:
+            latest = site.get(db)
+            if (latest.generation, latest.heartbeat) != (state.generation, state.heartbeat):
+                return False
+            site.set_leader(db, self._me, datetime.now(UTC))
+        if state.leader and has_died(state.leader):
+            Path(state.leader.lock).unlink(missing_ok=True)
+        self.generation, self.revision = state.generation + 1, -1
+        return True
+
+    def begin(self, db: Db) -> None:
+        """Start a transaction as the leader, and put what others have posted since the last one in `db.notices`."""
+        if not site.advance(db, self.revision):
+            state = site.get(db)
+            if state.generation != self.generation:
+                raise DeposedError
+            self.revision = state.revision
+            site.advance(db, self.revision)
+            db.notices += site.take_notices(db)
+        self.revision += 1
+
+    def lose_track(self) -> None:
+        """After a commit that may have failed."""
+        self.revision = -1
+
+    def release(self) -> None:
+        if self.generation:
+            with self._store.write() as db:
+                if site.get(db).generation == self.generation:
+                    site.set_leader(db, None, datetime.now(UTC))
+        self._path.unlink(missing_ok=True)
+        self._lock.close()
+
+    def _vacant(self, state: site.Site) -> bool:
+        leader = state.leader
+        if leader is None or has_died(leader) or (leader.guest and not self._me.guest):
+            return True
+        # By our own clock, which need not agree with the leader's.
+        if state.heartbeat != self._seen[0]:
+            self._seen = (state.heartbeat, time.monotonic())
+        return time.monotonic() - self._seen[1] > LEASE.total_seconds()

@@ -1,0 +1,248 @@
+"""The leading scheduler's event loop."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from sqlalchemy.exc import DBAPIError
+
+from tradewind.engine.decisions import Decisions
+from tradewind.engine.shared import Duty
+from tradewind.executors.base import Executor
+from tradewind.loader.scanning import Differences
+from tradewind.loader.watching import Watcher
+from tradewind.model.jobs import FileRecord
+from tradewind.model.requests import Request
+from tradewind.runner.messages import Orders, Printed, Question, Reply, Report, ToScheduler, Welcome
+from tradewind.scheduler.lease import DeposedError, Lease
+from tradewind.scheduler.step import Memory
+from tradewind.service import requests
+from tradewind.service.errands import reply_to
+from tradewind.store import site
+from tradewind.store.database import Db, Store
+
+log = logging.getLogger(__name__)
+
+_TICK = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """What sets the site's scheduler apart from the ones that a backfill or a trial runs."""
+
+    parallelism: int
+    duty: Duty = Duty.ALL
+    watches_files: bool = True
+    committed: Callable[[Decisions], None] = lambda _: None
+    printed: Callable[[str, str], None] = lambda *_: None
+    other_store: Callable[[Request[Any]], Store | None] = lambda _: None  # that should answer this request
+
+
+class Scheduler:
+    def __init__(self, store: Store, lease: Lease, executor: Executor, role: Role) -> None:
+        self._store = store
+        self._lease = lease
+        self._executor = executor
+        self._role = role
+        self._loop = asyncio.get_running_loop()
+        self._over: asyncio.Future[None] = self._loop.create_future()
+        self._memory: Memory | None = None
+        self._watcher: Watcher | None = None
+        self._connected = False
+        self._worker: str | None = None  # known once the supervisor has welcomed us
+        self._at_worker: set[str] = set()
+        self._reports: list[Report] = []
+        self._writes: list[Question] = []
+        self._draining = False
+        self._stopping = False
+        self._beat_due = True
+        self._failing = False
+        self._step_due = False
+        self._alarm: tuple[datetime, asyncio.TimerHandle] | None = None
+
+    async def run(self) -> None:
+        """Returns once it has drained. Raises DeposedError if another scheduler takes over."""
+        with ExitStack() as undo:
+            undo.callback(self._executor.close)
+            self._listen_for_bell(undo)
+            if self._role.watches_files:
+                self._watcher = Watcher(self._store.settings, self._known_files, self._files_changed)
+                undo.callback(self._watcher.stop)
+            while not self._over.done():
+                self._tick()
+                await asyncio.wait([self._over], timeout=_TICK)
+            self._over.result()
+
+    def drain(self) -> None:
+        """Start nothing more, and end when the running tasks have."""
+        self._draining = True
+        self._soon()
+
+    def stop_tasks(self) -> None:
+        self._stopping = True
+        self.drain()
+
+    @property
+    def running_tasks(self) -> int:
+        return self._memory.engine.launches if self._memory else 0
+
+    def _tick(self) -> None:
+        self._beat_due, self._failing = True, False
+        if self._memory:
+            self._memory.outbox.retry()
+            if self._watcher and not self._draining:
+                self._memory.loader.review()
+        self._step()
+        if not self._connected and not self._failing and not self._over.done():  # the step has shown that we lead
+            self._connected = True
+            self._executor.connect(self._lease.generation, self._received)
+
+    def _received(self, message: ToScheduler | None) -> None:
+        match message:
+            case Report():
+                self._reports.append(message)
+            case Question():
+                if not self._answer_at_once(message):
+                    self._writes.append(message)
+                else:
+                    return
+            case Printed(job_id, text):
+                self._role.printed(job_id, text)
+                return
+            case Welcome(worker, jobs):
+                self._worker, self._at_worker, self._memory = worker, set(jobs), None
+            case None:
+                log.warning("Lost the supervisor. Connecting again.")
+                self._connected, self._worker, self._writes = False, None, []
+        self._soon()
+
+    def _answer_at_once(self, question: Question) -> bool:
+        """Writes to our own store wait for the next step, and share its commit."""
+        other = self._role.other_store(question.request)
+        if other is None and isinstance(question.request, requests.WRITES):
+            return False
+        answer = partial(requests.answer_alone, other or self._store, question.request, question.job_id)
+        try:
+            self._executor.send(reply_to(question, answer))
+        except DBAPIError:
+            self._loop.call_later(_TICK, self._received, question)
+        return True
+
+    def _soon(self) -> None:
+        """Everything that arrives in this turn of the loop goes into one step."""
+        if not self._step_due:
+            self._step_due = True
+            self._loop.call_soon(self._step)
+
+    def _step(self) -> None:
+        self._step_due = False
+        if self._failing or self._over.done():
+            return
+        try:
+            with self._store.locked() as db:
+                self._lease.begin(db)
+                if self._beat_due:
+                    site.beat(db, datetime.now(UTC))
+                work = self._work(db) if self._worker else None
+        except DeposedError as error:
+            self._over.set_exception(error)
+        except Exception as error:
+            if isinstance(error, DBAPIError):
+                log.error("Cannot use the database, and will keep trying: %s", error.orig)
+            else:
+                log.exception("A step failed. Starting again from the store.")
+            self._failing, self._memory = True, None
+            self._lease.lose_track()
+        else:
+            self._beat_due = False
+            if work:
+                self._carry_out(*work)
+            elif self._draining and not self._connected:
+                self._over.set_result(None)
+
+    def _work(self, db: Db) -> tuple[Decisions, Orders, list[Reply]]:
+        memory = self._memory or self._remember(db)
+        if self._draining:
+            memory.engine.drain()
+        replies = [reply_to(question, partial(_write, db, question)) for question in self._writes]
+        return *memory.step(db, self._lease.revision, self._reports), replies
+
+    def _remember(self, db: Db) -> Memory:
+        assert self._worker is not None
+        role = self._role
+        memory = self._memory = Memory(
+            db, self._lease.revision, role.parallelism, role.duty, self._worker, self._at_worker
+        )
+        if self._watcher:
+            memory.rescan = self._watcher.rescan
+            memory.rescan()
+        return memory
+
+    def _carry_out(self, decisions: Decisions, orders: Orders, replies: list[Reply]) -> None:
+        memory = self._memory
+        assert memory is not None
+        self._reports, self._writes = [], []
+        self._at_worker.difference_update(orders.committed)
+        orders.jobs = [job for job in orders.jobs if job.id not in self._at_worker]
+        self._at_worker.update(job.id for job in orders.jobs)
+        if self._stopping:
+            orders.stops += [(job_id, None) for job_id in self._at_worker]
+        if orders.jobs or orders.stops or orders.committed:
+            self._executor.send(orders)
+        for reply in replies:
+            self._executor.send(reply)
+        self._role.committed(decisions)
+
+        if self._draining and not memory.engine.launches and not memory.outbox.sent:
+            self._over.set_result(None)
+        elif memory.notices:
+            self._soon()
+        else:
+            self._set_alarm(memory.engine.next_wake())
+
+    def _set_alarm(self, when: datetime | None) -> None:
+        if self._alarm and self._alarm[0] == when:
+            return
+        if self._alarm:
+            self._alarm[1].cancel()
+        self._alarm = None
+        if when:
+            self._alarm = (when, self._loop.call_later((when - datetime.now(UTC)).total_seconds(), self._ring))
+
+    def _ring(self) -> None:
+        self._alarm = None
+        self._step()
+
+    def _known_files(self) -> dict[str, FileRecord]:
+        memory = self._memory
+        return memory.loader.files.copy() if memory else {}
+
+    def _files_changed(self, differences: Differences) -> None:
+        if self._memory and not self._draining:
+            self._memory.loader.apply(differences)
+            self._soon()
+
+    def _listen_for_bell(self, undo: ExitStack) -> None:
+        path = self._store.bell
+        path.unlink(missing_ok=True)
+        os.mkfifo(path, 0o600)
+        bell = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # being a writer too, it never reads an end of file
+        undo.callback(os.close, bell)
+        undo.callback(self._loop.remove_reader, bell)
+
+        def rung() -> None:
+            os.read(bell, 65536)
+            self._soon()
+
+        self._loop.add_reader(bell, rung)
+
+
+def _write(db: Db, question: Question) -> Any:
+    with db.connection.begin_nested():  # a refusal must not undo the rest of the step
+        return requests.answer(db, question.request, question.job_id)

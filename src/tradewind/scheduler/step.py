@@ -1,0 +1,118 @@
+"""The scheduler's memory, and one step of it: under the site's lock, from what has happened to what to do."""
+
+import logging
+import secrets
+from collections.abc import Callable
+from datetime import UTC, datetime
+from itertools import count
+
+from tradewind.engine.decisions import Decisions
+from tradewind.engine.engine import Engine
+from tradewind.engine.shared import Duty
+from tradewind.loader.loader import Loader
+from tradewind.model.jobs import Died, NotStarted
+from tradewind.model.notices import (
+    AssetsArrived,
+    DagChanged,
+    Notice,
+    PoolsChanged,
+    RescanWanted,
+    RunChanged,
+    ValueChanged,
+)
+from tradewind.runner.messages import Orders, Report
+from tradewind.scheduler import commit
+from tradewind.scheduler.orders import JobMaker, Outbox
+from tradewind.service.snapshot import Mirror
+from tradewind.store.database import Db
+
+log = logging.getLogger(__name__)
+
+
+class Memory:
+    """A disposable copy of the store. If a commit fails, it is thrown away and a new one is built."""
+
+    def __init__(self, db: Db, revision: int, parallelism: int, duty: Duty, worker: str, at_worker: set[str]) -> None:
+        """`at_worker` has the jobs that the supervisor is running, or has a result for."""
+        new_id = map(f"{secrets.token_hex(6)}-{{}}".format, count()).__next__
+        self.engine = Engine(datetime.now(UTC), parallelism, new_id, duty)
+        self.engine.set_worker(worker)
+        self.loader = Loader(db, new_id)
+        self.outbox = Outbox(db, self.engine, at_worker)
+        self.rescan: Callable[[], None] = lambda: None
+        self.notices: list[Notice] = []  # of its own writes, for the next step
+        self._jobs = JobMaker(self.engine, self.loader, revision, db.store.settings.import_timeout)
+        self._paths: dict[str, str] = {}  # of the jobs that are out
+        Mirror(self.engine, db, revision).everything()
+        db.notices[:] = [notice for notice in db.notices if isinstance(notice, RescanWanted)]
+
+        out = self.engine.jobs_out()
+        self._unwanted = at_worker - out.keys() - self.outbox.sent.keys()
+        self._lost = [
+            Report(job_id, NotStarted("It never reached its supervisor.") if task.worker == worker else _LOST)
+            for job_id, task in out.items()
+            if task.launch == job_id and job_id not in at_worker
+        ]
+
+    def step(self, db: Db, revision: int, reports: list[Report]) -> tuple[Decisions, Orders]:
+        """The orders may be sent once the transaction has been committed."""
+        now, engine = datetime.now(UTC), self.engine
+        engine.set_time(now)
+        self._jobs.revision = revision
+        reports, self._lost = [*self._lost, *reports], []
+        results = [each for each in reports if not self.loader.ended(each.job_id, each.result)]
+        self.loader.save(db, now)
+        if self.notices or db.notices:
+            self._catch_up(db, revision, [*self.notices, *db.notices])
+        db.notices.clear()
+        for report in results:
+            self._ended(db, report)
+
+        decisions = engine.decide()
+        commit.save(db, engine, decisions, now)
+        self.notices = db.notices
+        self.outbox.waiting |= decisions.callbacks
+        return decisions, self._orders(decisions, [report.job_id for report in reports])
+
+    def _catch_up(self, db: Db, revision: int, notices: list[Notice]) -> None:
+        mirror = Mirror(self.engine, db, revision)
+        # A DAG before its runs, and each thing once: the notice only says what to read again.
+        for notice in sorted(dict.fromkeys(notices), key=lambda each: not isinstance(each, DagChanged)):
+            match notice:
+                case DagChanged(dag_id):
+                    before = self.engine.dag(dag_id)
+                    mirror.dag(dag_id)
+                    if before and not self.engine.dag(dag_id):
+                        self.loader.reload([before.path])
+                case RunChanged(pk):
+                    mirror.run(pk)
+                case AssetsArrived(dag_id):
+                    mirror.assets(dag_id)
+                case PoolsChanged():
+                    mirror.pools()
+                case ValueChanged(name):
+                    self._jobs.values_changed = revision
+                    self.loader.value_changed(name)
+                case RescanWanted(everything):
+                    self.loader.reload(self.loader.files if everything else ())
+                    self.rescan()
+
+    def _ended(self, db: Db, report: Report) -> None:
+        path = self._paths.pop(report.job_id, None)
+        if path and isinstance(report.result, NotStarted) and report.result.file_differs:
+            self.loader.want(path)
+        if not self.outbox.ended(db, report.job_id, report.result):
+            self.engine.job_ended(report.job_id, report.result)
+
+    def _orders(self, decisions: Decisions, committed: list[str]) -> Orders:
+        make = self._jobs
+        jobs = [make.start(start) for start in decisions.starts]
+        jobs += [make.question(*question) for question in decisions.questions.items()]
+        jobs += [make.callback(*callback) for callback in self.outbox.take().items()]
+        self._paths.update((job.id, job.code.path) for job in jobs)
+        stops = decisions.stops + [(job_id, None) for job_id in self._unwanted]
+        self._unwanted = set()
+        return Orders(jobs + self.loader.jobs(), stops, committed)
+
+
+_LOST = Died("Its supervisor died while it ran, as when a machine is switched off.")
