@@ -26,7 +26,6 @@ CORRECTIONS = [
     ("v2_xcom_dataclass", "consume", None, "Point(x=1, y=2)"),
     ("v3_xcom_dataclass", "consume", None, "Point(x=1, y=2)"),
     ("v3_xcom_pull_forms", "pull", "default", "fallback"),
-    ("v3_xcom_pull_forms", "pull", "list_all_missing", ["fallback"]),
 ]
 # Names that Airflow 3 removed still work.
 ACCEPTED = {"v3_provide_context.py", "v3_removed_trigger_rule.py", "v3_schedule_interval.py"}
