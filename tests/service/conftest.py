@@ -5,10 +5,8 @@ import pytest
 from tradewind.model.spec import DagSpec
 from tradewind.model.states import RunState, TaskState
 from tradewind.service import lookup, runs
-from tradewind.settings import Settings
 from tradewind.store import dags, tasks
 from tradewind.store import runs as stored
-from tradewind.store.schema import open_store
 
 
 class History:
@@ -54,15 +52,8 @@ class History:
 
 
 @pytest.fixture
-def store(tmp_path):
-    store = open_store(Settings(tmp_path, []), durable=False)
-    yield store
-    store.close()
-
-
-@pytest.fixture
-def db(store):
-    with store.write() as db:
+def db(site):
+    with site.store.write() as db:
         yield db
 
 

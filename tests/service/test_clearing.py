@@ -5,6 +5,7 @@ import pytest
 from tradewind.model.errors import NotFoundError, UserError
 from tradewind.model.notices import RunChanged
 from tradewind.model.records import Payload
+from tradewind.model.requests import GetXComs
 from tradewind.model.spec import TaskSpec
 from tradewind.model.states import RunState, TaskState
 from tradewind.service import lookup, runs, tasks
@@ -89,7 +90,7 @@ def test_a_cleared_run_is_queued_with_its_tries_kept_and_its_xcoms_gone(db, hist
     assert stored.get(db, a).max_tries == 3
     assert [(each.try_number, each.state) for each in stored.past_tries(db, a)] == [(1, "failed")]
     assert stored.past_tries(db, b) == []
-    assert (xcoms.returned(db, run.pk, "a"), len(xcoms.returned(db, run.pk, "ok"))) == ([], 1)
+    assert [each.task_id for each in xcoms.find(db, GetXComs("d"))] == ["ok"]
     assert RunChanged(run.pk) in db.notices
 
 

@@ -1,5 +1,6 @@
 """The root command, which loads a sub-command only when it is asked for, and reports errors."""
 
+import gc
 import io
 import sys
 from difflib import get_close_matches
@@ -40,7 +41,11 @@ class _Root(click.Group):
         if cmd_name not in _COMMANDS:
             close = get_close_matches(cmd_name, _COMMANDS, n=1)
             ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+        # Imports leave next to no garbage, and searching them for it, now and at exit, slows every command.
+        gc.disable()
         command: click.Command = resolve_name(f"tradewind.cli.{_COMMANDS[cmd_name][0]}")
+        gc.freeze()
+        gc.enable()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -128,6 +128,8 @@ def import_connections(file: Path, overwrite: bool) -> None:
     click.echo(f"Imported {len(records) - len(skipped)} of {count(len(records), 'connection')}.")
     if skipped:
         note(f"Skipped, because they exist: {', '.join(skipped)}. Pass --overwrite to replace them.")
+    if untyped := [record.conn_id for record in records if not record.conn_type]:
+        note(f"These have no conn_type, so no hook can be chosen for them: {', '.join(untyped)}.")
 
 
 @connections.command("export")

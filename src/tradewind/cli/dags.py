@@ -206,7 +206,7 @@ def _skips(preview: dag_service.Unpausing, skip_missed: bool, *, ask: bool) -> b
         return False
     dates = [slot.interval.start.isoformat() for slot in preview.missed]
     if preview.more or len(dates) > _LISTED:
-        dates = [*dates[: _LISTED - 1], "...", *([] if preview.more else dates[-1:])]
+        dates = [*dates[: _LISTED - 1], "and so on" if preview.more else f"and so on to {dates[-1]}"]
     missed = f"{'more than ' if preview.more else ''}{count(len(preview.missed), 'missed run')}"
     note(f"{dag_id}: unpausing {'skips' if skip_missed else 'starts'} {missed}, for {', '.join(dates)}.")
     if skip_missed:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 import sys
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,8 @@ from tradewind.model.errors import NotFoundError
 Row = Mapping[str, Any]
 
 _PRIVATE = 0o600
+_LONG_ID = 50
+_TIMESTAMP = re.compile(r"^([\d-]{10})T([\d:]{8})(\.\d+)?\+00:00$")  # too wide for a terminal as it is
 _COLOURS = {
     "success": "green",
     "failed": "red",
@@ -125,11 +128,14 @@ def _align(header: list[str], cells: list[list[str]], *, ruled: bool) -> None:
 def _draw(header: list[str], cells: list[list[str]]) -> None:
     from rich import box
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Table
     from rich.text import Text
 
-    table = Table(*(Column(Text(name), overflow="fold") for name in header), box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, column in zip(header, zip(*cells, strict=True), strict=True):
+        whole = name.endswith(("_id", "state")) and max(map(len, column)) <= _LONG_ID  # so that it can be copied
+        table.add_column(Text(name), overflow="fold", no_wrap=whole)
     for row in cells:
         styles = (_COLOURS.get(cell, "") if name == "state" else "" for name, cell in zip(header, row, strict=True))
-        table.add_row(*map(Text, row, styles))
+        table.add_row(*map(Text, (_TIMESTAMP.sub(r"\1 \2Z", cell) for cell in row), styles))
     Console().print(table)

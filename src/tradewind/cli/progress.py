@@ -32,7 +32,11 @@ def wait_for(store: Store, backfill: Backfill) -> bool:
     # Drawn by hand, as a process that starts others must have no thread of its own.
     with Progress(*columns, console=console, auto_refresh=False, disable=not console.is_terminal) as bar:
         watcher = _Watcher(store, backfill, bar)
-        completed = follow(store, watcher.finished, watcher.interrupted)
+        try:
+            completed = follow(store, watcher.finished, watcher.interrupted)
+        except KeyboardInterrupt:  # it came before `follow` had taken over the signal
+            watcher.interrupted()
+            completed = False
     if not completed:
         note(f"Backfill {backfill.id} is paused. Run the same command to carry on.")
         sys.exit(_INTERRUPTED)

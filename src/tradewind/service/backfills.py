@@ -20,7 +20,7 @@ from tradewind.store import backfills, runs
 from tradewind.store.database import Db
 from tradewind.timetables import summary
 
-MAX_RUNS = 20_000  # they are created in one transaction, which holds up the scheduler
+MAX_RUNS = 10_000  # they are created in one transaction, which holds up the scheduler
 
 
 class Reprocess(StrEnum):
@@ -114,7 +114,8 @@ def start(db: Db, request: Request, slots: Iterable[Slot]) -> tuple[Backfill | N
 
     record = lookup.dag(db, request.dag_id)
     for step in plan.steps:
-        if step.action is not Action.LEAVE:
+        its_own = step.action is Action.CONTINUE and step.run and step.run.backfill == backfill.id
+        if step.action is not Action.LEAVE and not its_own:
             run = step.run or _new_run(record, request, step.slot, now)
             run.backfill, run.ignore_past = backfill.id, run.ignore_past or step is plan.steps[0]
             if step.run:

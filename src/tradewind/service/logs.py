@@ -7,7 +7,7 @@ from pathlib import Path
 from tradewind.model import naming
 from tradewind.model.errors import NotFoundError
 from tradewind.model.records import TaskInstance
-from tradewind.model.states import ACTIVE, FINISHED
+from tradewind.model.states import ACTIVE, FINISHED, RunState
 from tradewind.store import runs, tasks
 from tradewind.store.database import Store
 
@@ -59,7 +59,9 @@ def _has_ended(store: Store, task: TaskInstance, try_number: int) -> bool:
     """True also of a try that will never begin."""
     with store.read() as db:
         run, now = runs.get(db, task.run), tasks.get(db, task)
-    if run is None or now is None or now.try_number > try_number:
+    if run is None or now is None:  # a backfill's run gets its instances when it starts
+        return run is None or run.state is not RunState.QUEUED
+    if now.try_number > try_number:
         return True
     if now.launch:
         return False
