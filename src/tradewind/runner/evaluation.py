@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from tradewind.model.jobs import Loaded, LoadError
 from tradewind.runner.client import Client
 from tradewind.runner.freshness import digest
-from tradewind.runner.interruptions import interruptible
+from tradewind.runner.interruptions import Interruptible
 from tradewind.runner.messages import Evaluated
 from tradewind.runner.tracking import Tracker, replaced
 from tradewind.sdk import dagfile, site
@@ -129,7 +129,7 @@ def _guarded() -> Iterator[None]:
         with (
             replaced(sys, "dont_write_bytecode", True),
             replaced(os, "_exit", leave),
-            interruptible("Evaluating the file took longer than dagbag_import_timeout allows."),
+            Interruptible("Evaluating the file took longer than dagbag_import_timeout allows."),
         ):
             yield
     finally:

@@ -113,24 +113,23 @@ class Cancel(_Message):
     for_good: bool  # and not just until the next scheduler starts it again
 
 
+class Reap(_Message):
+    """A child seems to have died: say how, soon."""
+
+
 class Retire(_Message):
     """Exit when the last child has."""
 
 
-ToProcess = Fork | Preload | Evaluate | Perform | Cancel | Retire
+ToProcess = Fork | Preload | Evaluate | Perform | Cancel | Reap | Retire
 
 
 # From a process.
 
 
-class Forked(_Message):
-    token: str
-    pid: int
-
-
-class Exited(_Message):
-    token: str
-    status: int  # negative for a signal
+class Children(_Message):
+    born: dict[str, int]  # token: pid
+    exited: dict[str, int]  # token: status, which is negative for a signal
 
 
 class Preloaded(_Message):
@@ -151,7 +150,7 @@ class Hold(_Message):
     outcome: Outcome
 
 
-FromProcess = Forked | Exited | Preloaded | Evaluated | Hold | Report
+FromProcess = Children | Preloaded | Evaluated | Hold | Report
 
 
 class Ask(_Message):

@@ -32,7 +32,7 @@ from tradewind.model.states import TaskState
 from tradewind.runner.attempt import run_attempt
 from tradewind.runner.callbacks import run_callback
 from tradewind.runner.evaluation import Evaluation
-from tradewind.runner.interruptions import interruptible
+from tradewind.runner.interruptions import Interruptible
 from tradewind.runner.questions import answer
 from tradewind.sdk import site
 from tradewind.sdk.dag import DAG
@@ -54,7 +54,7 @@ def perform(job: Job, evaluation: Evaluation, hold: Callable[[Outcome], None]) -
         return dag
     result: Result | None = None
     try:
-        with interruptible(f"It took longer than its timeout of {job.timeout or 0:g} s."):
+        with Interruptible(f"It took longer than its timeout of {job.timeout or 0:g} s."):
             if job.user:
                 _become(job.user)
             result = carry_out(work, dag, hold)

@@ -16,7 +16,7 @@ from msgspec import msgpack
 from tradewind.model.masking import Masker
 from tradewind.runner import trees
 from tradewind.runner.link import Link
-from tradewind.runner.messages import TOKEN_VARIABLE, WARM_COMMAND, Exited, Fork, Forked, FromProcess, Retire
+from tradewind.runner.messages import TOKEN_VARIABLE, WARM_COMMAND, Children, Fork, FromProcess, Reap, Retire
 from tradewind.runner.output import Output
 
 _MESSAGES = msgpack.Decoder(FromProcess)
@@ -118,23 +118,25 @@ class Process:
                 self._parent._children.pop(self.token, None)
 
     def _received(self, message: FromProcess) -> None:
-        if not isinstance(message, Forked | Exited):
+        if not isinstance(message, Children):
             self.on_message(message)
-        elif child := self._children.get(message.token):
-            if isinstance(message, Forked):
-                child.pid = message.pid
+            return
+        for token, pid in message.born.items():
+            if child := self._children.get(token):
+                child.pid = pid
                 for action in child._when_born:
                     action()
-            else:
-                del self._children[message.token]
-                child._status = message.status
+        for token, status in message.exited.items():
+            if child := self._children.pop(token, None):
+                child._status = status
                 while child.link.read():
                     pass
                 child._died()
 
     def _hung_up(self) -> None:
-        """Its parent is about to say how it ended, if it still has one."""
-        if self._parent is None or not self._parent.alive:
+        if self._parent and self._parent.alive:
+            self._parent.link.send(Reap())
+        else:
             self._died()
 
     def _died(self) -> None:

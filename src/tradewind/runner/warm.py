@@ -9,11 +9,9 @@ import gc
 import io
 import os
 import select
-import signal
 import socket
 import sys
 import traceback
-from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -29,14 +27,14 @@ from tradewind.runner.logs import log_to_stdout
 from tradewind.runner.messages import (
     TOKEN_VARIABLE,
     WARM_COMMAND,
+    Children,
     Evaluate,
-    Exited,
     Fork,
-    Forked,
     Hold,
     Perform,
     Preload,
     Preloaded,
+    Reap,
     Report,
     Retire,
     ToProcess,
@@ -47,6 +45,7 @@ from tradewind.sdk import site
 
 _ORDERS = msgpack.Decoder(ToProcess)
 _PR_SET_CHILD_SUBREAPER = 36
+_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.001, 0.5
 _ALMOST_ALWAYS_NEEDED = (
     "pendulum",
     "tradewind.operators.bash",
@@ -63,13 +62,15 @@ class WarmProcess:
         self.evaluation: Evaluation | None = None
         self.children: dict[int, str] = {}
         self.retiring = False
-        self._bell: tuple[int, int] | None = None  # a pipe that SIGCHLD writes to, once there are children
         site.connect(self.client)
 
     def serve(self) -> None:
+        """Children are reaped whenever it wakes. A handler for SIGCHLD would cost each of them more than that does."""
+        patience = _LONGEST_SLEEP
         while self.children or not self.retiring:
-            if self._bell and self._bell[0] in select.select([self._bell[0], self.channel.socket.fileno()], [], [])[0]:
-                self._reap(self._bell[0])
+            if self.children and not select.select([self.channel.socket], [], [], patience)[0]:
+                patience = min(2 * patience, _LONGEST_SLEEP)
+                self._reap()
                 continue
             message, passed = self.channel.receive()
             match message:
@@ -80,11 +81,14 @@ class WarmProcess:
                     return
                 case Evaluate(path):
                     self.evaluation = Evaluation(path, self.client)
+                    interruptions.install()  # the file may have set handlers of its own
                     self.channel.send(self.evaluation.summary)
                 case Preload(libraries):
                     self.channel.send(Preloaded(self._preload(libraries)))
+                case Reap():
+                    patience = _SHORTEST_SLEEP
                 case Retire():
-                    self.retiring = True
+                    self.retiring, patience = True, _SHORTEST_SLEEP
 
     def _preload(self, libraries: tuple[str, ...]) -> str | None:
         """Returns the first library that cannot be shared, if there is one."""
@@ -99,34 +103,22 @@ class WarmProcess:
         return None
 
     def _fork(self, order: Fork, channel: int, output: int) -> None:
-        if self._bell is None:
-            self._prepare_for_children()
+        gc.freeze()  # a collection in the child would otherwise copy every page that holds an object
         if pid := os.fork():
             self.children[pid] = order.token
             os.close(channel)
             os.close(output)
-            self.channel.send(Forked(order.token, pid))
+            self._reap({order.token: pid})
         else:
             self._become_child(order, channel, output)
 
-    def _prepare_for_children(self) -> None:
-        self._bell = os.pipe()
-        os.set_blocking(self._bell[1], False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.set_wakeup_fd(self._bell[1], warn_on_full_buffer=False)
-        gc.freeze()  # a collection in a child would otherwise copy every page that holds an object
-
     def _become_child(self, order: Fork, channel: int, output: int) -> None:
-        assert self._bell is not None
         self.children = {}
-        signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.dup2(channel, self.channel.socket.fileno(), inheritable=False)
         os.dup2(output, 1)
         os.dup2(output, 2)
-        for descriptor in (*self._bell, channel, output):
-            os.close(descriptor)
-        self._bell = None
+        os.close(channel)
+        os.close(output)
         os.setpgid(0, 0)
         if sys.platform == "linux":  # so that a daemon started from here stays a descendant, and can be stopped
             libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -138,12 +130,13 @@ class WarmProcess:
         if numpy_random := sys.modules.get("numpy.random"):  # Python reseeds its own generator
             numpy_random.seed()
 
-    def _reap(self, bell: int) -> None:
-        os.read(bell, 4096)
-        with suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if token := self.children.pop(ended[0], None):
-                    self.channel.send(Exited(token, os.waitstatus_to_exitcode(ended[1])))
+    def _reap(self, born: dict[str, int] | None = None) -> None:
+        exited = {}
+        while self.children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if token := self.children.pop(ended[0], None):
+                exited[token] = os.waitstatus_to_exitcode(ended[1])
+        if born or exited:
+            self.channel.send(Children(born or {}, exited))
 
     def _perform(self, job: Job) -> None:
         assert self.evaluation is not None
@@ -172,6 +165,7 @@ def main() -> NoReturn:
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False)
     faulthandler.enable()
+    interruptions.install()
     settings.current().check()
     log_to_stdout()
     compat.install()
