@@ -1,0 +1,6 @@
+"""The orchestrators that can be measured. To add one, subclass `System` and list it here."""
+
+from benchmarks.systems.base import System
+from benchmarks.systems.tradewind import Tradewind
+
+SYSTEMS: dict[str, type[System]] = {system.name: system for system in (Tradewind,)}
