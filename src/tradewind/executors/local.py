@@ -11,9 +11,10 @@ from msgspec import msgpack
 
 from tradewind.compat import shim
 from tradewind.executors.base import Listener
+from tradewind.model.environment import TOKEN_VARIABLE
 from tradewind.runner.link import Link
 from tradewind.runner.logbook import Logbook
-from tradewind.runner.messages import TOKEN_VARIABLE, Attach, Orders, Reply, ToScheduler
+from tradewind.runner.messages import Attach, Orders, Reply, ToScheduler
 from tradewind.settings import Settings
 
 _MESSAGES = msgpack.Decoder(ToScheduler)

@@ -8,6 +8,7 @@ from subprocess import PIPE, STDOUT, Popen
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from tradewind.model.environment import ADDRESS_VARIABLE, TOKEN_VARIABLE
 from tradewind.sdk.hook import BaseHook
 
 
@@ -31,6 +32,9 @@ class SubprocessHook(BaseHook):
         cwd: str | None = None,
     ) -> SubprocessResult:
         """`env` replaces the environment. Without `cwd`, the command runs in an empty folder that is then removed."""
+        if env is not None:
+            marks = {name: os.environ[name] for name in (ADDRESS_VARIABLE, TOKEN_VARIABLE) if name in os.environ}
+            env = {**env, **marks}
         with working_directory(cwd) as folder:
             # A session of its own lets `send_sigterm` reach the command's children too.
             process = Popen(command, stdout=PIPE, stderr=STDOUT, cwd=folder, env=env, start_new_session=True)

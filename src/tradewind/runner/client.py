@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec import msgpack
 
+from tradewind.model.environment import ADDRESS_VARIABLE, TOKEN_VARIABLE
 from tradewind.model.errors import UserError
 from tradewind.model.requests import Request, reply_type
 from tradewind.runner.channel import Channel
-from tradewind.runner.messages import ADDRESS_VARIABLE, REFUSALS, TOKEN_VARIABLE, Ask, Reply
+from tradewind.runner.messages import REFUSALS, Ask, Reply
 
 _REPLIES = msgpack.Decoder(Reply)
 

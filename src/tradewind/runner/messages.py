@@ -10,10 +10,6 @@ from tradewind.model.reads import Reads
 from tradewind.model.requests import Mask, SiteRequest, WhyStopped
 from tradewind.model.states import TaskState
 
-# In the environment of every job: the supervisor's address, and the token that its requests carry.
-ADDRESS_VARIABLE = "TRADEWIND_SUPERVISOR"
-TOKEN_VARIABLE = "TRADEWIND_PROCESS"
-
 WARM_COMMAND = [sys.executable, "-P", "-m", "tradewind.runner.warm"]
 
 REFUSALS = {kind.__name__: kind for kind in (NotFoundError, ConflictError)}  # any other is a plain UserError

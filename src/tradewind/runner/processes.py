@@ -13,10 +13,11 @@ from contextlib import suppress
 
 from msgspec import msgpack
 
+from tradewind.model.environment import TOKEN_VARIABLE
 from tradewind.model.masking import Masker
 from tradewind.runner import trees
 from tradewind.runner.link import Link
-from tradewind.runner.messages import TOKEN_VARIABLE, WARM_COMMAND, Children, Fork, FromProcess, Reap, Retire
+from tradewind.runner.messages import WARM_COMMAND, Children, Fork, FromProcess, Reap, Retire
 from tradewind.runner.output import Output
 
 _MESSAGES = msgpack.Decoder(FromProcess)

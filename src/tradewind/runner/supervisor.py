@@ -17,24 +17,14 @@ from pathlib import Path
 
 from msgspec import Raw, msgpack
 
+from tradewind.model.environment import ADDRESS_VARIABLE
 from tradewind.model.jobs import Job, Result, Watch
 from tradewind.model.requests import Mask, WhyStopped
 from tradewind.model.states import TaskState
 from tradewind.runner import trees
 from tradewind.runner.link import Link
 from tradewind.runner.logbook import Logbook
-from tradewind.runner.messages import (
-    ADDRESS_VARIABLE,
-    Ask,
-    Attach,
-    FromScheduler,
-    Orders,
-    Printed,
-    Question,
-    Reply,
-    Report,
-    Welcome,
-)
+from tradewind.runner.messages import Ask, Attach, FromScheduler, Orders, Printed, Question, Reply, Report, Welcome
 from tradewind.runner.nursery import Nursery
 from tradewind.runner.processes import Process
 from tradewind.runner.supervision import Attempt, TriggerHost, Workshop

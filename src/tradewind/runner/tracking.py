@@ -14,10 +14,10 @@ from typing import Any
 
 import tradewind
 from tradewind import settings
+from tradewind.model.environment import ADDRESS_VARIABLE, TOKEN_VARIABLE
 from tradewind.model.reads import Reads, value_name
 from tradewind.model.requests import GetConnection, GetVariable, Request
 from tradewind.runner.freshness import digest, environment_digest, fingerprint
-from tradewind.runner.messages import ADDRESS_VARIABLE, TOKEN_VARIABLE
 from tradewind.sdk.site import Backend
 
 _INSTALLED = tuple(

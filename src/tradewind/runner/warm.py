@@ -18,6 +18,7 @@ from typing import NoReturn
 from msgspec import msgpack
 
 from tradewind import compat, settings
+from tradewind.model.environment import TOKEN_VARIABLE
 from tradewind.model.jobs import Job, Watch
 from tradewind.runner import interruptions
 from tradewind.runner.channel import Channel
@@ -25,7 +26,6 @@ from tradewind.runner.client import Client
 from tradewind.runner.evaluation import Evaluation, descriptors, fit_to_fork
 from tradewind.runner.logs import log_to_stdout
 from tradewind.runner.messages import (
-    TOKEN_VARIABLE,
     WARM_COMMAND,
     Children,
     Evaluate,

@@ -4,8 +4,8 @@ import os
 from functools import partial
 
 from tradewind import settings
+from tradewind.model.environment import ADDRESS_VARIABLE
 from tradewind.runner.client import Client
-from tradewind.runner.messages import ADDRESS_VARIABLE
 from tradewind.sdk.site import Backend
 
 
