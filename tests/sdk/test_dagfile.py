@@ -7,6 +7,7 @@ import pytest
 from tradewind import DagBag, compat, settings
 from tradewind.sdk import scope
 from tradewind.sdk.dagfile import evaluate
+from tradewind.sdk.exceptions import AirflowException
 
 MIXED = """
 from datetime import datetime
@@ -106,3 +107,17 @@ def test_a_dagbag_reports_broken_files_and_obeys_the_ignore_file(write):
     bag = DagBag()
     assert (bag.dag_ids, list(bag.import_errors)) == (["good"], [broken])
     assert "'two words' is not valid" in bag.import_errors[broken]
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "with DAG('d', schedule=None):\n    a = BaseOperator(task_id='a')\n    a >> a",
+        "kept = DAG('d', schedule='@daily')",
+        "@dag(schedule='@daily', catchup=False, params={'n': Param(type='integer')})\ndef d(): pass\nd()",
+    ],
+)
+def test_a_fault_found_after_the_file_has_run_has_the_line_of_its_dag(write, made):
+    with pytest.raises(AirflowException) as raised:
+        evaluate(write("dags/late.py", f"from tradewind import DAG, BaseOperator, Param, dag\n\n{made}"))
+    assert raised.value.line == 3

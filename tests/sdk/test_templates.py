@@ -72,10 +72,14 @@ def test_templates_cannot_reach_the_interpreter():
         rendered("{{ ds.__class__.__mro__ }}")
 
 
-def test_removed_names_answer_by_name_in_dialect_3_but_are_not_offered():
+def test_removed_context_names_are_undefined_in_dialect_3_but_attributes_work():
     context = instance(kind=SdkDAG).get_template_context()
-    assert rendered("{{ yesterday_ds }}", kind=SdkDAG) == "2024-03-04"
-    assert determine_kwargs(lambda execution_date, test_mode="own": None, (), context) == {"execution_date": DATE}
+    with pytest.raises(jinja2.UndefinedError, match="yesterday_ds"):
+        rendered("{{ yesterday_ds }}", kind=SdkDAG)
+    assert rendered("{{ dag_run.execution_date | ds }} {{ ti.execution_date | ds }}", kind=SdkDAG) == (
+        "2024-03-05 2024-03-05"
+    )
+    assert determine_kwargs(lambda execution_date=None, test_mode="own": None, (), context) == {}
     assert "execution_date" not in determine_kwargs(lambda **kwargs: None, (), context)
 
 

@@ -3,8 +3,9 @@
 import re
 from difflib import get_close_matches
 
-from tradewind.compat.hook import public_names
+from tradewind.compat.hook import PLUGIN_PACKAGES, public_names
 from tradewind.compat.table import MODULES, contents
+from tradewind.sdk import plugins
 
 # Patterns for a whole path. The names in `airflow.sdk` itself do import, from `sdk.unsupported`.
 FEATURES = {
@@ -50,6 +51,9 @@ def explain(path: str) -> str:
             return f"{path} belongs to {feature}, which Tradewind does not support yet."
     if provider := _provider(package, name):
         return f"{path} is in the provider package apache-airflow-providers-{provider}, which Tradewind lacks so far."
+    if package in PLUGIN_PACKAGES and (broken := plugins.errors()):
+        faults = "; ".join(f"{origin} ({error})" for origin, error in broken.items())
+        return f"Tradewind has no {name!r} in {package}. It may be in a plugin that did not load: {faults}"
     guess = _guess(package, name)
     return f"Tradewind has no {name!r} in {package}. " + (
         f"Did you mean {guess}?"

@@ -109,6 +109,7 @@ class DAG(Scheduled, Recorded, LoggingMixin):
         self.dag_id = dag_id
         self.dialect = self.fixed_dialect or site.dialect or 2
         self.fileloc = full_filepath or sys._getframe(1).f_code.co_filename
+        self.line = scope.current_line()
         self.auto_register = auto_register
 
         self.default_args = dict(default_args or {})
@@ -426,6 +427,7 @@ def _limit(value: int | None, name: str) -> int:
 def _decorator(dag_class: type[DAG], dag_id: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if callable(dag_id):
         return _decorator(dag_class, "", args, kwargs)(dag_id)
+    line = scope.current_line()
 
     def decorate(function: Callable[..., Any]) -> Callable[..., DAG]:
         @wraps(function)
@@ -434,6 +436,7 @@ def _decorator(dag_class: type[DAG], dag_id: Any, args: tuple[Any, ...], kwargs:
             bound.apply_defaults()
             with dag_class(dag_id or function.__name__, *args, **kwargs) as made:
                 made.fileloc = inspect.unwrap(function).__code__.co_filename
+                made.line = line or made.line
                 made.doc_md = made.doc_md or function.__doc__
                 for name in parameters_of(function).names:
                     bound.arguments[name] = made.param(name, bound.arguments[name])

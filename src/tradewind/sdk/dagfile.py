@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tradewind import settings
-from tradewind.sdk import policies, scope
+from tradewind.sdk import plugins, policies, scope
 from tradewind.sdk.arguments import InvalidValue
 from tradewind.sdk.dag import DAG
 from tradewind.sdk.discovery import might_contain_dag
@@ -36,6 +36,11 @@ def prepare_path() -> None:
 def evaluate(path: str) -> dict[str, DAG]:
     """The valid DAGs of a `.py` or `.zip` file, SubDAGs included, by id. Raises on any fault."""
     prepare_path()
+    site = settings.current()
+    if Path(path).is_relative_to(site.plugins_folder) and not site.dags_folder.is_relative_to(site.plugins_folder):
+        plugins.check(path)
+        if not Path(path).is_relative_to(site.dags_folder):
+            return {}
     found: dict[str, DAG] = {}
     for location, source in _sources(path):
         made = _run(location, source)
@@ -49,13 +54,18 @@ def evaluate(path: str) -> dict[str, DAG]:
             for subdag in filter(None, (task.subdag for task in parent.tasks)):
                 subdag.parent_dag, subdag.fileloc = parent, dag.fileloc
                 found[subdag.dag_id] = subdag
-    admitted = {dag_id: dag for dag_id, dag in found.items() if policies.admit(dag)}
-    for dag in admitted.values():
+    return {dag_id: dag for dag_id, dag in found.items() if _admit(dag)}
+
+
+def _admit(dag: DAG) -> bool:
+    with scope.blaming(dag):
+        if not policies.admit(dag):
+            return False
         for task in dag.tasks:
             task.set_xcomargs_dependencies()  # fields may have been assigned since the task was made
         dag.validate()
         _warm_up(dag)
-    return admitted
+    return True
 
 
 def is_being_evaluated(path: str) -> bool:
@@ -119,12 +129,13 @@ def _refuse_ambiguity(dags: list[DAG], source: bytes) -> None:
     native = not imported.isdisjoint({"tradewind", "tradewind.DAG", "tradewind.dag"})
     if not native and any(name.startswith(_AIRFLOW_3) for name in imported):
         dag = undecided[0]
-        raise InvalidValue(
-            f"DAG {dag.dag_id!r} could be written for Airflow 2 or 3, which would schedule it differently: the file "
-            "takes DAG from airflow, but also imports airflow.sdk or the standard provider. Set [core] airflow_dialect "
-            f"to 2 or 3, import DAG from airflow.sdk (3) or from tradewind (2), "
-            f"or set {' and '.join(dag.left_to_dialect)}."
-        )
+        with scope.blaming(dag):
+            raise InvalidValue(
+                f"DAG {dag.dag_id!r} could be written for Airflow 2 or 3, which would schedule it differently: the "
+                "file takes DAG from airflow, but also imports airflow.sdk or the standard provider. Set [core] "
+                "airflow_dialect to 2 or 3, import DAG from airflow.sdk (3) or from tradewind (2), "
+                f"or set {' and '.join(dag.left_to_dialect)}."
+            )
 
 
 def _warm_up(dag: DAG) -> None:

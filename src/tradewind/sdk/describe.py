@@ -15,7 +15,7 @@ from tradewind.model import values
 from tradewind.model.schedules import Window
 from tradewind.model.spec import AssetRef, DagSpec, Deadline, GroupSpec, ParamSpec, TaskSpec
 from tradewind.model.states import TriggerRule
-from tradewind.sdk import assets
+from tradewind.sdk import assets, scope
 from tradewind.sdk.arguments import NOTSET, as_list, duration, plain_utc, whole_number
 from tradewind.sdk.asset_schedules import AssetTriggeredTimetable
 from tradewind.sdk.dag import DAG
@@ -38,6 +38,11 @@ _DAG_DETAILS = """
 
 
 def describe(dag: DAG) -> DagSpec:
+    with scope.blaming(dag):
+        return _dag(dag)
+
+
+def _dag(dag: DAG) -> DagSpec:
     site = settings.current()
     tasks = dag.topological_sort()
     restriction = dag.time_restriction
@@ -81,6 +86,7 @@ def describe(dag: DAG) -> DagSpec:
         max_active_runs=whole_number("max_active_runs", dag.max_active_runs),
         max_active_tasks=whole_number("max_active_tasks", dag.max_active_tasks),
         max_active_tasks_per_run=dag.dialect == 3,
+        deferred_tis_are_active=dag.dialect == 3,
         max_consecutive_failed_dag_runs=dag.max_consecutive_failed_dag_runs,
         dagrun_timeout=_seconds(dag.dagrun_timeout) or None,
         fail_fast=bool(dag.fail_fast),

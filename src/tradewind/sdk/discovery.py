@@ -11,9 +11,12 @@ Rule = Callable[[Path, bool], bool | None]  # given a path and whether it is a f
 
 
 def might_contain_dag(source: bytes) -> bool:
-    """Airflow's safe mode: a file that does not mention both DAGs and the library is not run."""
+    """Airflow's safe mode: a file that does not mention both DAGs and the library is not run.
+
+    A plugin passes too, so that its faults are reported like a DAG file's.
+    """
     text = source.lower()
-    return (b"dag" in text or b"asset" in text) and (b"airflow" in text or b"tradewind" in text)
+    return (b"dag" in text or b"asset" in text or b"airflowplugin" in text) and (b"airflow" in text or b"tradewind" in text)
 
 
 def dag_files(folder: Path) -> Iterator[Path]:

@@ -50,12 +50,18 @@ def errors() -> dict[str, str]:
     """What is wrong with plugins, by file or entry point."""
     registry = _registry(settings.current())
     registry.plugins()
-    return dict(registry.errors)
+    return {origin: f"{type(error).__name__}: {error}" for origin, error in registry.errors.items()}
+
+
+def check(path: str) -> None:
+    """Raise what is wrong with this file of the plugins folder, if anything is."""
+    if path in errors():
+        raise _registry(settings.current()).errors[path]
 
 
 class _Registry:
     def __init__(self, folder: Path) -> None:
-        self.errors: dict[str, str] = {}
+        self.errors: dict[str, BaseException] = {}
         self._pending = _sources(folder)
         self._found: dict[str, Any] = {}
         self._usable: dict[type[AirflowPlugin], bool] = {}
@@ -67,7 +73,7 @@ class _Registry:
             try:
                 self._found[origin] = load()
             except (Exception, SystemExit) as error:
-                self._report(origin, f"{type(error).__name__}: {error}")
+                self._report(origin, error)
         for origin, found in list(self._found.items()):
             for member in list(vars(found).values()) if isinstance(found, ModuleType) else [found]:
                 if isinstance(member, type) and issubclass(member, AirflowPlugin) and member not in self._usable:
@@ -82,15 +88,16 @@ class _Registry:
             plugin.validate()
             plugin.on_load()
         except (Exception, SystemExit) as error:
-            self._report(origin, f"{type(error).__name__}: {error}")
+            self._report(origin, error)
             return
         self._usable[plugin] = True
         if plugin.listeners:
-            self._report(origin, f"Listeners are not supported yet, so those of {plugin.name!r} are never called")
+            message = f"Listeners are not supported yet, so those of {plugin.name!r} are never called"
+            self._report(origin, AirflowPluginException(message))
 
-    def _report(self, origin: str, message: str) -> None:
-        self.errors[origin] = message
-        log.error("Plugin %s: %s", origin, message)
+    def _report(self, origin: str, error: BaseException) -> None:
+        self.errors[origin] = error
+        log.error("Plugin %s: %r", origin, error)
 
 
 @cache

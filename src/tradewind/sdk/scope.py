@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from traceback import walk_stack
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,6 +22,23 @@ registries: dict[str, list[DAG]] = {}
 
 def current_dag() -> DAG | None:
     return dags[-1] if dags else None
+
+
+def current_line() -> int | None:
+    """How far the file under evaluation has got."""
+    path = next(reversed(registries), None)
+    return next((line for frame, line in walk_stack(sys._getframe()) if frame.f_code.co_filename == path), None)
+
+
+@contextmanager
+def blaming(dag: DAG) -> Iterator[None]:
+    """A fault that is found after the file has run has no frame in it, so it gets the line that made the DAG."""
+    try:
+        yield
+    except Exception as error:
+        with suppress(AttributeError):  # a policy may raise anything, frozen dataclasses included
+            error.line = dag.line  # type: ignore[attr-defined]
+        raise
 
 
 def placement(dag: DAG | None, group: TaskGroup | None) -> tuple[DAG | None, TaskGroup | None]:
