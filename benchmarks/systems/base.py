@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import time
 from abc import ABC, abstractmethod
@@ -119,6 +120,11 @@ class AirflowCommands(System):
     def listing(self, *arguments: str) -> list[dict[str, Any]]:
         output = self.call(*self.command, *arguments, "--output", "json")
         return json.loads(output[max(0, output.rfind("\n[")) :])  # Airflow may print log lines first
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def _tree(root: psutil.Process) -> list[psutil.Process]:

@@ -1,0 +1,108 @@
+"""Apache Airflow with LocalExecutor and PostgreSQL, set up to be as fast as it can."""
+
+import os
+import secrets
+import subprocess
+import sys
+from argparse import ArgumentParser
+from functools import cached_property
+from http.client import HTTPConnection
+from pathlib import Path
+
+from benchmarks.systems import postgres
+from benchmarks.systems.base import PEERS, AirflowCommands, BenchmarkError, free_port
+
+VERSION = "3.4.1"
+
+SETTINGS = {
+    "CORE__EXECUTOR": "LocalExecutor",
+    "CORE__LOAD_EXAMPLES": "False",
+    "CORE__HOSTNAME_CALLABLE": "socket.gethostname",  # the default asks DNS
+    "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.05",
+    "SCHEDULER__MAX_TIS_PER_QUERY": "0",  # as many as there are free slots
+    "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+    "DATABASE__SQL_ALCHEMY_POOL_PRE_PING": "False",
+    "LOGGING__LOGGING_LEVEL": "WARNING",
+    "LOGGING__UVICORN_LOGGING_LEVEL": "WARNING",
+    "METRICS__STATSD_ON": "False",
+    "METRICS__OTEL_ON": "False",
+    "TRACES__OTEL_ON": "False",
+    "SENTRY__SENTRY_ON": "False",
+}
+
+
+class Airflow(AirflowCommands):
+    name = "airflow"
+
+    @classmethod
+    def add_options(cls, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--airflow-venv",
+            type=Path,
+            metavar="FOLDER",
+            help=f"an environment that has apache-airflow[postgres] 3 (default: build one of {VERSION} in .peers/)",
+        )
+        parser.add_argument(
+            "--airflow-setting",
+            action="append",
+            default=[],
+            metavar="SECTION__KEY=VALUE",
+            help="override one of Airflow's settings; may be repeated",
+        )
+
+    @cached_property
+    def command(self) -> list[str | Path]:
+        program = (self.options.airflow_venv or _built_environment()).absolute() / "bin" / "airflow"
+        if not program.exists():
+            raise BenchmarkError(f"There is no {program}. Give --airflow-venv an environment that has Airflow.")
+        return [program]
+
+    def start(self, dag_id: str) -> None:
+        database = postgres.start(self)
+        port = free_port()
+        settings = SETTINGS | {
+            "DATABASE__SQL_ALCHEMY_CONN": database,
+            "API__BASE_URL": f"http://127.0.0.1:{port}",
+            "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",
+            "API_AUTH__JWT_SECRET": secrets.token_hex(32),
+        }
+        for setting in self.options.airflow_setting:
+            key, equals, value = setting.partition("=")
+            if not equals or "__" not in key:
+                raise BenchmarkError(f"--airflow-setting is {setting!r}. Write it like CORE__PARALLELISM=8.")
+            settings[key.upper()] = value
+        self.env |= {f"AIRFLOW__{key}": value for key, value in settings.items()}
+        self.env |= {"AIRFLOW_HOME": str(self.folder), "DO_NOT_TRACK": "1", "SCARF_ANALYTICS": "false"}
+        self.env["PATH"] = f"{Path(self.command[0]).parent}{os.pathsep}{self.env['PATH']}"
+        self.call(*self.command, "db", "migrate")
+        self.serve("api", *self.command, "api-server", "--apps=execution", "--host=127.0.0.1", f"--port={port}")
+        self.serve("dag-processor", *self.command, "dag-processor")
+        self.serve("scheduler", *self.command, "scheduler", "--skip-serve-logs")
+        self.wait("the API server", lambda: _answers(port))
+        self.unpause(dag_id)
+
+
+def _answers(port: int) -> bool:
+    connection = HTTPConnection("127.0.0.1", port, timeout=5)
+    try:
+        connection.request("GET", "/execution/health")
+        return connection.getresponse().status == 200
+    except OSError:
+        return False
+    finally:
+        connection.close()
+
+
+def _built_environment() -> Path:
+    folder = PEERS / f"airflow-{VERSION}"
+    if not (complete := folder / "complete").exists():
+        print(f"  Installing Airflow {VERSION} in {folder}.", flush=True)
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        for arguments in (
+            ["venv", "--allow-existing", "--python", sys.executable, folder],
+            ["pip", "install", "--python", folder, f"apache-airflow[postgres]=={VERSION}"],
+        ):
+            if subprocess.run([*uv, *arguments]).returncode:
+                raise BenchmarkError("Airflow could not be installed. Install it yourself and give --airflow-venv.")
+        complete.touch()
+    return folder
