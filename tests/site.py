@@ -106,9 +106,11 @@ class Site:
     def json(self, *arguments):
         return json.loads(self.cli(*arguments, "-o", "json").stdout)
 
-    def spawn(self, *arguments):
+    def spawn(self, *arguments, **options):
         with (self.home / "output").open("a") as output:
-            process = subprocess.Popen([*COMMAND, *map(str, arguments)], env=self.env, stdout=output, stderr=output)
+            process = subprocess.Popen(
+                [*COMMAND, *map(str, arguments)], env=self.env, stdout=output, stderr=output, **options
+            )
         self.schedulers.append(process)
         return process
 

@@ -47,6 +47,7 @@ class Run(Struct, kw_only=True):
     backfill: int | None = None
     only_tasks: tuple[str, ...] | None = None  # set where a backfill asked for part of the DAG
     ignore_past: bool = False  # the first run of a backfill does not wait for the run before it
+    ends_as: RunState | None = None  # a person has marked it, and it only waits for its teardowns
     missed_deadlines: tuple[str, ...] = ()
 
     @property

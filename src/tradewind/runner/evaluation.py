@@ -1,5 +1,6 @@
 """Evaluating a DAG file in this process, and telling whether forks may inherit the result."""
 
+import codecs
 import io
 import os
 import sys
@@ -40,6 +41,8 @@ class Evaluation:
             with tracker.watching(), site.connected(tracker.through(client)), _guarded():
                 tracker.depend_on(path)
                 self._content = Path(path).read_bytes()
+                if self._content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                    raise ValueError("The file is saved as UTF-16, which Python cannot run. Save it as UTF-8.")
                 self.dags = dagfile.evaluate(path)
         except BaseException as fault:
             error = load_error(fault, path)

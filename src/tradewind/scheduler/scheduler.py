@@ -108,10 +108,9 @@ class Scheduler:
             case Report():
                 self._reports.append(message)
             case Question():
-                if not self._answer_at_once(message):
-                    self._writes.append(message)
-                else:
+                if self._answer_at_once(message):
                     return
+                self._writes.append(message)
             case Printed(job_id, text):
                 self._role.printed(job_id, text)
                 return
@@ -192,6 +191,7 @@ class Scheduler:
         orders.jobs = [job for job in orders.jobs if job.id not in self._at_worker]
         self._at_worker.update(job.id for job in orders.jobs)
         if self._stopping:
+            self._stopping = False
             orders.stops += [(job_id, None) for job_id in self._at_worker]
         if orders.jobs or orders.stops or orders.committed:
             self._executor.send(orders)

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from msgspec import Raw, msgpack
+from sqlalchemy.exc import OperationalError
 
 from tradewind.executors.local import LocalExecutor
 from tradewind.model.errors import UserError
@@ -22,6 +23,11 @@ def reply_to(question: Question, answer: Callable[[], Any]) -> Reply:
         return Reply(question.number, Raw(msgpack.encode(answer())))
     except UserError as error:
         return Reply(question.number, refusal=(type(error).__name__, str(error)))
+    except OperationalError:
+        raise  # the database's trouble, which the asker waits out
+    except Exception as error:  # one task's odd request must not stop the answers to all others
+        cause = getattr(error, "orig", error)  # without the statement, whose parameters may be secrets
+        return Reply(question.number, refusal=("", f"{type(question.request).__name__} failed: {cause!a}"))
 
 
 class Errands:

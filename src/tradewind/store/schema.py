@@ -24,8 +24,6 @@ def open_store(settings: Settings, scratch: Path | None = None, *, upgrade: bool
         migrate(store)
     elif found < HEAD:
         raise UserError("The database is from an older Tradewind. Stop the scheduler and run `tradewind db migrate`.")
-    elif found > HEAD:
-        raise UserError(f"The database is from a newer Tradewind (schema {found}, not {HEAD}). Upgrade Tradewind.")
     return store
 
 
@@ -60,7 +58,10 @@ def run_migrations(db: Db) -> None:
 
 
 def _revision(db: Db) -> str | None:
-    return db.execute(select(_stamp)).scalar() if inspect(db.connection).has_table(_stamp.name) else None
+    found = db.execute(select(_stamp)).scalar() if inspect(db.connection).has_table(_stamp.name) else None
+    if found and found > HEAD:
+        raise UserError(f"The database is from a newer Tradewind (schema {found}, not {HEAD}). Upgrade Tradewind.")
+    return found
 
 
 def _create(db: Db) -> None:

@@ -122,6 +122,7 @@ run = Table(
     Column("backfill", BigInteger),
     Column("only_tasks", Names),
     _required("ignore_past", Boolean),
+    Column("ends_as", Choice(RunState)),
     _required("missed_deadlines", Names),
     _required("date", Instant),  # `Run.date`, so that one index orders a DAG's runs
     UniqueConstraint("dag_id", "run_id", name="tw_run_by_id"),
