@@ -49,7 +49,7 @@ def install(prefix: Path | None = None) -> Path:
     module = packages / "airflow" / "__init__.py"
     elsewhere = [] if prefix else [Path(folder, "airflow", "__init__.py") for folder in sys.path if folder]
     foreign = [info for info in packages.glob("apache_airflow-*-info") if info not in _installed(packages)]
-    foreign += [file for file in (module, scripts / "airflow", *elsewhere) if file.exists() and not _is_ours(file)]
+    foreign += [file for file in (module, scripts / "airflow", *elsewhere) if file.exists() and not is_ours(file)]
     if foreign:
         raise ConflictError(
             f"A real Airflow is in this environment ({foreign[0]}), and the shim would replace it. Uninstall Airflow, "
@@ -81,7 +81,7 @@ def uninstall(prefix: Path | None = None) -> None:
         raise NotFoundError(f"The shim is not installed in {packages}.")
     package = packages / "airflow"
     for file in (package / "__init__.py", scripts / "airflow"):
-        if file.exists() and _is_ours(file):
+        if file.exists() and is_ours(file):
             file.unlink()
     shutil.rmtree(package / "__pycache__", ignore_errors=True)
     with suppress(OSError):
@@ -100,7 +100,7 @@ def _installed(packages: Path) -> list[Path]:
     return [mark.parent for mark in marks if mark.read_text("utf-8") == INSTALLER]
 
 
-def _is_ours(file: Path) -> bool:
+def is_ours(file: Path) -> bool:
     return SIGNATURE.encode() in file.read_bytes()
 
 
