@@ -17,6 +17,7 @@ from tradewind.runner.logbook import Logbook
 from tradewind.runner.messages import Attach, Orders, Reply, ToScheduler
 from tradewind.settings import Settings
 
+_JOBS_PER_MESSAGE = 16
 _MESSAGES = msgpack.Decoder(ToScheduler)
 
 
@@ -53,6 +54,9 @@ class LocalExecutor:
 
     def send(self, message: Orders | Reply) -> None:
         assert self._link is not None
+        while isinstance(message, Orders) and len(message.jobs) > _JOBS_PER_MESSAGE:  # each has its run's conf
+            self._link.send(Orders(message.jobs[:_JOBS_PER_MESSAGE]))
+            del message.jobs[:_JOBS_PER_MESSAGE]
         self._link.send(message)
 
     def close(self) -> None:

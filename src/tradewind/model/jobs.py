@@ -92,6 +92,7 @@ class Job(Struct, omit_defaults=True):
     log: str | None = None  # relative to the log folder
     timeout: float | None = None
     user: str | None = None
+    answers: dict[bytes, bytes] = {}  # packed replies to the packed requests that it is likely to begin with
 
 
 class LoadError(Struct, omit_defaults=True):

@@ -6,6 +6,8 @@ seconds, and dates are plain `datetime`s in UTC.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -30,6 +32,14 @@ class Combined(_Spec, frozen=True):
 
 # How many instances a mapped task has: a literal count, or the length of the output of the task with this id.
 Length = int | str | Combined
+
+_COMBINE: dict[str, Callable[[list[int]], int]] = {"product": math.prod, "min": min, "max": max, "sum": sum}
+
+
+def length_of(length: Length, outputs: Mapping[str, int]) -> int:
+    if isinstance(length, Combined):
+        return _COMBINE[length.how]([length_of(part, outputs) for part in length.parts])
+    return length if isinstance(length, int) else outputs[length]
 
 
 class AssetRef(_Spec, frozen=True):
@@ -62,6 +72,7 @@ class TaskSpec(_Spec, frozen=True, kw_only=True):
     task_id: str
     operator: str
     upstream: tuple[str, ...] = ()
+    pulls: tuple[str, ...] = ()  # the parents whose return values are among its arguments
     trigger_rule: TriggerRule = TriggerRule.ALL_SUCCESS
     group: str | None = None
 
@@ -139,6 +150,7 @@ class DagSpec(_Spec, frozen=True, kw_only=True):
     max_active_runs: int = 16
     max_active_tasks: int = 16
     max_active_tasks_per_run: bool = False  # the limit counts each run apart, instead of the whole DAG
+    deferred_tis_are_active: bool = False  # they count against their task's `max_active_tis_per_*` limits
     max_consecutive_failed_dag_runs: int = 0
     dagrun_timeout: float | None = None
     max_map_length: int = 100_000

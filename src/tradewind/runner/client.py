@@ -22,11 +22,14 @@ class Client:
         self.address = os.environ[ADDRESS_VARIABLE]
         self.token = os.environ.get(TOKEN_VARIABLE, "")
         self.used = False
+        self.answers: dict[bytes, bytes] = {}  # that came with the job; each is good for one request
         self._idle: list[Channel[Reply]] = []
         os.register_at_fork(after_in_child=self.hang_up)
 
     def __call__(self, request: Request[Any]) -> Any:
         self.used = True
+        if self.answers and (packed := self.answers.pop(msgpack.encode(request), None)):
+            return msgpack.decode(packed, type=reply_type(type(request)))
         try:
             channel = self._idle.pop()
         except IndexError:

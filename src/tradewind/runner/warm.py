@@ -147,7 +147,7 @@ class WarmProcess:
 
             asyncio.run(host(self.channel.socket, job, self.evaluation))
             return
-        pid = os.getpid()
+        pid, self.client.answers = os.getpid(), job.answers
         result = perform(job, self.evaluation, lambda outcome: self.channel.send(Hold(outcome)))
         if os.getpid() == pid:  # and not a fork of the task's that has run off the end of its code
             self.channel.send(Report(job.id, result, interruptions.happened))

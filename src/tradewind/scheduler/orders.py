@@ -1,17 +1,27 @@
 """Turning committed decisions into jobs."""
 
 import logging
+from contextlib import suppress
+from typing import Any
+
+from msgspec import msgpack
 
 from tradewind.engine.decisions import Start
 from tradewind.engine.engine import Engine
 from tradewind.loader.loader import Loader
 from tradewind.model import naming
+from tradewind.model.errors import UserError
 from tradewind.model.jobs import Callback, Code, Died, Job, Launch, ManualSlot, NextSlot, NotStarted, Result
+from tradewind.model.records import RETURN_KEY
+from tradewind.model.requests import INLINE_SIZE, GetItem, GetXComs, Request
+from tradewind.model.spec import TaskSpec
+from tradewind.service import requests
 from tradewind.store import site
 from tradewind.store.database import Db
 
 log = logging.getLogger(__name__)
 
+_MOST_ANSWERS = 4
 _CALLBACKS_AT_ONCE = 8
 _CALLBACK_TIMEOUT = 600
 
@@ -24,12 +34,20 @@ class JobMaker:
         self._loader = loader
         self._question_timeout = question_timeout
 
-    def start(self, start: Start) -> Job:
+    def start(self, db: Db, start: Start) -> Job:
         work, spec = start.work, start.spec
         code = self.code(work.run.dag_id, start.not_before)
         if isinstance(work, Launch):
             log_name = naming.log_name(work.task, work.task.try_number)
-            return Job(start.job_id, code, work, log_name, spec.execution_timeout, spec.run_as_user)
+            return Job(
+                start.job_id,
+                code,
+                work,
+                log_name,
+                spec.execution_timeout,
+                spec.run_as_user,
+                self._answers(db, work, spec),
+            )
         return Job(start.job_id, code, work, "triggers.log")
 
     def question(self, job_id: str, question: NextSlot | ManualSlot) -> Job:
@@ -49,6 +67,22 @@ class JobMaker:
         file = self._loader.files.get(dag.path)
         digest, libraries = (file.digest, file.libraries) if file else (None, ())
         return Code(dag.path, digest, libraries, self.revision, not_before, self.values_changed)
+
+    def _answers(self, db: Db, launch: Launch, spec: TaskSpec) -> dict[bytes, bytes]:
+        """The values that the task takes as arguments, if they are few and small. Asking would cost it far more."""
+        run, task = launch.run, launch.task
+        likely: list[Request[Any]] = []
+        if isinstance(spec.expand, str) and spec.mapped_group is None:
+            likely.append(GetItem(spec.expand, task.map_index))
+        for parent in spec.pulls if len(spec.pulls) <= _MOST_ANSWERS else ():
+            index = None if spec.mapped_group is None else (task.map_index,)
+            likely.append(GetXComs(run.dag_id, run.run_id, (parent,), RETURN_KEY, index))
+        answers = {}
+        for request in likely:
+            with suppress(UserError):
+                if len(reply := msgpack.encode(requests.answer(db, request, task))) <= INLINE_SIZE:
+                    answers[msgpack.encode(request)] = reply
+        return answers
 
 
 class Outbox:

@@ -72,7 +72,7 @@ class Memory:
         commit.save(db, engine, decisions, now)
         self.notices = db.notices
         self.outbox.waiting |= decisions.callbacks
-        return decisions, self._orders(decisions, [report.job_id for report in reports])
+        return decisions, self._orders(db, decisions, [report.job_id for report in reports])
 
     def _catch_up(self, db: Db, revision: int, notices: list[Notice]) -> None:
         mirror = Mirror(self.engine, db, revision)
@@ -104,9 +104,9 @@ class Memory:
         if not self.outbox.ended(db, report.job_id, report.result):
             self.engine.job_ended(report.job_id, report.result)
 
-    def _orders(self, decisions: Decisions, committed: list[str]) -> Orders:
+    def _orders(self, db: Db, decisions: Decisions, committed: list[str]) -> Orders:
         make = self._jobs
-        jobs = [make.start(start) for start in decisions.starts]
+        jobs = [make.start(db, start) for start in decisions.starts]
         jobs += [make.question(*question) for question in decisions.questions.items()]
         jobs += [make.callback(*callback) for callback in self.outbox.take().items()]
         self._paths.update((job.id, job.code.path) for job in jobs)

@@ -12,6 +12,7 @@ from typing import Any
 
 from tradewind import settings
 from tradewind.model import values
+from tradewind.model.records import RETURN_KEY
 from tradewind.model.schedules import Window
 from tradewind.model.spec import AssetRef, DagSpec, Deadline, GroupSpec, ParamSpec, TaskSpec
 from tradewind.model.states import TriggerRule
@@ -23,6 +24,7 @@ from tradewind.sdk.deadlines import SLA_PREFIX, alerts_by_name
 from tradewind.sdk.mapping import MappedOperator
 from tradewind.sdk.operator import DEFAULT_QUEUE, BaseOperator
 from tradewind.sdk.params import Param, ParamsDict, merge_params
+from tradewind.sdk.references import Reference, leaves_of
 from tradewind.sdk.state import WeightRule
 from tradewind.sdk.task_group import MappedTaskGroup
 from tradewind.sdk.timetables import schedule_of
@@ -118,6 +120,7 @@ def _task(task: BaseOperator, window: Window, priority: int, setups: tuple[str, 
         task_id=task.task_id,
         operator=task.operator_name,
         upstream=tuple(sorted(task.upstream_task_ids)),
+        pulls=_pulls(task),
         trigger_rule=TriggerRule(task.trigger_rule),
         group=task.task_group.group_id if task.task_group else None,
         is_setup=task.is_setup,
@@ -157,6 +160,13 @@ def _task(task: BaseOperator, window: Window, priority: int, setups: tuple[str, 
             params=own_params,
         ),
     )
+
+
+def _pulls(task: BaseOperator) -> tuple[str, ...]:
+    given = task.partial_kwargs if isinstance(task, MappedOperator) else vars(task)
+    leaves = leaves_of([given.get(name) for name in task.template_fields])
+    references = (each for leaf in leaves if isinstance(leaf, Reference) for each in leaf.iter_references())
+    return tuple(sorted({source.task_id for source, key in references if key == RETURN_KEY}))
 
 
 def _is_empty(task: BaseOperator) -> bool:

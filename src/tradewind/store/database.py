@@ -124,5 +124,7 @@ def _engine(address: str, durable: bool) -> Engine:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
         connection.execute(f"PRAGMA fullfsync = {int(durable)}")  # macOS does not reach the disk without it
+        # A log that wraps round soon is overwritten in place, and syncing that is quicker than syncing a growing file.
+        connection.execute("PRAGMA wal_autocheckpoint = 250")
 
     return engine

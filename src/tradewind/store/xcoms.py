@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from functools import cache
 
-from sqlalchemy import bindparam, delete, insert, select
+from msgspec.structs import asdict
+from sqlalchemy import Executable, bindparam, delete, insert, select
 
 from tradewind.model.records import RETURN_KEY, Payload, TaskInstance, XCom
 from tradewind.model.requests import PAGE_SIZE, GetXComs, PutChunk
@@ -37,21 +39,24 @@ def put(db: Db, values: Collection[tuple[TaskInstance, str, Payload]], now: date
 
 
 def find(db: Db, wanted: GetXComs) -> list[XCom]:
-    query = _XCOMS.where(run.c.dag_id == wanted.dag_id)
-    if wanted.run_id is not None and wanted.include_prior_dates:
-        own = run.alias()
-        date = select(own.c.date).where(own.c.dag_id == wanted.dag_id, own.c.run_id == wanted.run_id)
-        query = query.where(run.c.date <= date.scalar_subquery())
-    elif wanted.run_id is not None:
-        query = query.where(run.c.run_id == wanted.run_id)
-    if wanted.task_ids is not None:
-        query = query.where(xcom.c.task_id.in_(wanted.task_ids))
-    if wanted.key is not None:
-        query = query.where(xcom.c.key == wanted.key)
-    if wanted.map_indexes is not None:
-        query = query.where(xcom.c.map_index.in_(wanted.map_indexes))
+    given = {name: value for name, value in asdict(wanted).items() if value is not None}
+    return db.all(XCom, _search(frozenset(given), wanted.include_prior_dates), given)
+
+
+@cache  # building a statement takes longer than running it
+def _search(filters: frozenset[str], prior_dates: bool) -> Executable:
+    query = _XCOMS.where(run.c.dag_id == bindparam("dag_id"))
+    own = run.alias()
+    own_date = select(own.c.date).where(own.c.dag_id == bindparam("dag_id"), own.c.run_id == bindparam("run_id"))
+    conditions = {
+        "run_id": run.c.date <= own_date.scalar_subquery() if prior_dates else run.c.run_id == bindparam("run_id"),
+        "task_ids": xcom.c.task_id.in_(bindparam("task_ids", expanding=True)),
+        "key": xcom.c.key == bindparam("key"),
+        "map_indexes": xcom.c.map_index.in_(bindparam("map_indexes", expanding=True)),
+    }
+    query = query.where(*(condition for name, condition in conditions.items() if name in filters))
     query = query.order_by(run.c.date.desc(), xcom.c.task_id, xcom.c.map_index, xcom.c.key)
-    return db.all(XCom, query.offset(wanted.offset).limit(PAGE_SIZE))
+    return query.offset(bindparam("offset")).limit(PAGE_SIZE)
 
 
 def returned(db: Db, run_pk: int, task_id: str, position: int) -> Payload | None:
