@@ -3,6 +3,8 @@
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -64,6 +66,8 @@ class Finder:
             return None
         if f"{path}.".startswith(f"{EXAMPLES}."):
             return _examples() if path == EXAMPLES else None
+        if path == "airflow.__main__":
+            return spec_from_file_location(path, Path(__file__).parents[1] / "__main__.py")
         package, _, name = path.rpartition(".")
         if path in MODULES or (package in PLUGIN_PACKAGES and name in _plugin_offers(package)):
             return ModuleSpec(path, self, origin="tradewind", is_package=True)  # type: ignore[arg-type]

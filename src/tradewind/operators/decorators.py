@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Whether it holds, and perhaps a message for the log if that skips the task.
 Condition = Callable[["Context"], bool | tuple[bool, str | None]]
 
-_ELSEWHERE = {
+IN_PROVIDERS = {
     "docker": "docker",
     "kubernetes": "cncf-kubernetes",
     "kubernetes_cmd": "cncf-kubernetes",
@@ -86,9 +86,11 @@ class TaskDecoratorCollection:
         return partial(_guarded, "skip_if", condition, skip_message)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _ELSEWHERE:
+        if name == "stub":
+            raise AttributeError("@task.stub is for tasks in other languages, which are not supported yet.")
+        if name in IN_PROVIDERS:
             raise AttributeError(
-                f"@task.{name} is part of the provider package apache-airflow-providers-{_ELSEWHERE[name]}, which "
+                f"@task.{name} is part of the provider package apache-airflow-providers-{IN_PROVIDERS[name]}, which "
                 "Tradewind does not have yet."
             )
         flavours = ", ".join(each for each in dir(type(self)) if not each.startswith("_"))

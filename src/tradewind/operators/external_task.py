@@ -7,15 +7,16 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from tradewind.model.records import UNMAPPED, Run
-from tradewind.model.requests import FindTasks, GetDag
+from tradewind.model.requests import FindRuns, FindTasks, GetDag
 from tradewind.model.spec import DagSpec
-from tradewind.model.states import RunState, TaskState
+from tradewind.model.states import ACTIVE, RunState, TaskState
 from tradewind.operators.clock import run_date
 from tradewind.operators.empty import EmptyOperator
-from tradewind.operators.trigger_run import find_runs
-from tradewind.sdk import site
+from tradewind.operators.trigger_run import find_runs, page_of
+from tradewind.sdk import site, timezone
 from tradewind.sdk.callables import determine_kwargs, parameters_of
 from tradewind.sdk.exceptions import AirflowException, AirflowSkipException
+from tradewind.sdk.operator import BaseOperatorLink
 from tradewind.sdk.sensor import BaseSensorOperator, defers
 from tradewind.sdk.triggers import PollingTrigger
 
@@ -142,6 +143,51 @@ class WorkflowTrigger(PollingTrigger):
         return states | {None} if set(task_ids) - {task.task_id for task in tasks} else states
 
 
+class TaskStateTrigger(PollingTrigger):
+    """Fires with the status `success` when a task, or without one a run, is in one of `states` at each of the dates.
+
+    The status is `timeout` if no run of the DAG is going a minute after `trigger_start_time`.
+    """
+
+    arguments = ("dag_id", "execution_dates", "trigger_start_time", "states", "task_id", "poll_interval")
+
+    def __init__(
+        self,
+        dag_id: str,
+        execution_dates: list[datetime],
+        trigger_start_time: datetime,
+        states: States | None = None,
+        task_id: str | None = None,
+        poll_interval: float = 2.0,
+    ) -> None:
+        super().__init__()
+        self.dag_id = dag_id
+        self.execution_dates = execution_dates
+        self.trigger_start_time = trigger_start_time
+        self.states = _state_names(states or ["success"])
+        self.task_id = task_id
+        self.poll_interval = self.poke_interval = poll_interval
+
+    def check(self) -> dict[str, str] | None:
+        task_ids = [self.task_id] if self.task_id else None
+        watch = WorkflowTrigger(
+            self.dag_id, logical_dates=self.execution_dates, external_task_ids=task_ids, allowed_states=self.states
+        )
+        if event := watch.check():
+            return event
+        late = timezone.utcnow() - self.trigger_start_time > timedelta(minutes=1)
+        if late and not site.ask(FindRuns(self.dag_id, states=tuple(ACTIVE), limit=1)):
+            return {"status": "timeout"}
+        return None
+
+
+class ExternalDagLink(BaseOperatorLink):
+    name = "External DAG"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return page_of(operator.external_dag_id)
+
+
 class ExternalTaskSensor(BaseSensorOperator):
     """Waits for tasks, a task group or a whole run of another DAG, at this run's logical date or a related one."""
 
@@ -152,6 +198,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         "external_task_group_id",
     )
     ui_color = "#4db7db"
+    operator_extra_links = (ExternalDagLink(),)
 
     def __init__(
         self,
@@ -279,6 +326,7 @@ class ExternalTaskMarker(EmptyOperator):
     """Clearing this task also clears a task of another DAG, in the run with the same logical date."""
 
     ui_color = "#4db7db"
+    operator_extra_links = (ExternalDagLink(),)
 
     def __init__(
         self,

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
+from tradewind import settings
 from tradewind.model import values
 from tradewind.model.errors import ConflictError, NotFoundError
 from tradewind.model.records import Run
@@ -18,9 +20,10 @@ from tradewind.operators.clock import as_moment
 from tradewind.sdk import site, timezone
 from tradewind.sdk.arguments import NOTSET, ArgNotSet, not_supported, plain_utc
 from tradewind.sdk.exceptions import AirflowException, AirflowSkipException, DagNotFound, DagRunAlreadyExists
-from tradewind.sdk.operator import BaseOperator
+from tradewind.sdk.operator import BaseOperator, BaseOperatorLink
 from tradewind.sdk.sensor import defers
 from tradewind.sdk.triggers import PollingTrigger, pauses
+from tradewind.sdk.xcom import XCom
 
 if TYPE_CHECKING:
     from tradewind.sdk.context import Context
@@ -76,6 +79,13 @@ class DagStateTrigger(PollingTrigger):
         return path, arguments | {"reached": {run.run_id: run.state.value for run in runs}}
 
 
+class TriggerDagRunLink(BaseOperatorLink):
+    name = "Triggered DAG"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return page_of(operator.trigger_dag_id, XCom.get_value(ti_key=ti_key, key=XCOM_RUN_ID))
+
+
 class TriggerDagRunOperator(BaseOperator):
     """Triggers a run of another DAG, and can wait for it to end."""
 
@@ -89,6 +99,7 @@ class TriggerDagRunOperator(BaseOperator):
         "skip_when_already_exists",
     )
     ui_color = "#ffefeb"
+    operator_extra_links = (TriggerDagRunLink(),)
 
     def __init__(
         self,
@@ -204,6 +215,11 @@ class TriggerDagRunOperator(BaseOperator):
         while (event := trigger.check()) is None:
             time.sleep(next(waits))
         self.execute_complete(context, event)
+
+
+def page_of(dag_id: str, run_id: str | None = None) -> str:
+    dag = f"{settings.current().base_url.rstrip('/')}/dags/{quote(dag_id)}"
+    return f"{dag}/runs/{quote(run_id, safe='')}" if run_id else dag
 
 
 def find_runs(dag_id: str, run_ids: Iterable[str] | None, logical_dates: Iterable[datetime] | None) -> list[Run]:

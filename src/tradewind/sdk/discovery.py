@@ -16,7 +16,8 @@ def might_contain_dag(source: bytes) -> bool:
     A plugin passes too, so that its faults are reported like a DAG file's.
     """
     text = source.lower()
-    return (b"dag" in text or b"asset" in text or b"airflowplugin" in text) and (b"airflow" in text or b"tradewind" in text)
+    defines = b"dag" in text or b"asset" in text or b"airflowplugin" in text
+    return defines and (b"airflow" in text or b"tradewind" in text)
 
 
 def dag_files(folder: Path) -> Iterator[Path]:

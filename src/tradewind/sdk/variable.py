@@ -4,10 +4,11 @@ import json
 import logging
 import os
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from tradewind.model.requests import DeleteVariable, SetVariable
 from tradewind.sdk import site
+from tradewind.sdk.arguments import not_supported
 from tradewind.sdk.exceptions import AirflowRuntimeError, ErrorResponse, ErrorType
 from tradewind.sdk.secrets import VAR_ENV_PREFIX, find_variable
 from tradewind.sdk.sensitive import mask_secret
@@ -75,6 +76,10 @@ class Variable:
     def delete(cls, key: str, session: Any = None) -> int:
         """Returns how many were deleted."""
         return int(site.ask(DeleteVariable(key)))
+
+    @classmethod
+    def keys(cls, prefix: str | None = None) -> NoReturn:
+        not_supported("Variable.keys()", "Run `tradewind variables list`, or keep the keys in one JSON Variable.")
 
     @classmethod
     async def aget(cls, *args: Any, **kwargs: Any) -> Any:
