@@ -113,6 +113,8 @@ def mark(db: Db, run: Run, task_id: str, map_index: int | None, state: TaskState
 
 def end(db: Db, run: Run, endings: Collection[tuple[TaskInstance, TaskState]]) -> None:
     """Put instances of an active or finished run in finished states. The scheduler stops their processes."""
+    if not endings:
+        return  # rows added without a change would bring the scheduler no notice
     tasks.add(db, lookup.unstored(lookup.dag(db, run.dag_id).spec, run, tasks.of_run(db, run.pk)))
     now, changes = datetime.now(UTC), []
     for before, state in endings:
