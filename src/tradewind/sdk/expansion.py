@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tradewind.model.spec import Combined, Length
+from tradewind.model.spec import Combined, Length, length_of
 from tradewind.sdk.arguments import NOTSET, InvalidArguments, InvalidValue
 from tradewind.sdk.references import Reference, sources_of
-from tradewind.sdk.xcom_arg import XComArg, items_of, measure
+from tradewind.sdk.xcom_arg import XComArg, items_of
 
 if TYPE_CHECKING:
     from tradewind.sdk.node import TaskNode
@@ -69,7 +69,7 @@ class Product(Expansion):
         rest = ti.map_index
         literal, fetched = {}, {}
         for name, axis in reversed(self._axes.items()):
-            rest, position = divmod(rest, measure(_length(axis), ti.lengths))
+            rest, position = divmod(rest, length_of(_length(axis), ti.lengths))
             if isinstance(axis, XComArg):
                 fetched[name] = axis.item(position, context)
             else:

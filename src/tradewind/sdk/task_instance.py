@@ -12,6 +12,7 @@ from tradewind import settings
 from tradewind.model import records
 from tradewind.model.records import RETURN_KEY, UNMAPPED, Payload
 from tradewind.model.requests import FindRuns, GetXComs, MarkTask, PutXCom
+from tradewind.model.spec import length_of
 from tradewind.model.states import RunState, TaskState
 from tradewind.sdk import site, timezone, xcom
 from tradewind.sdk.arguments import NOTSET, plain_utc
@@ -24,7 +25,6 @@ from tradewind.sdk.logs import LoggingMixin
 from tradewind.sdk.mapping import MappedOperator
 from tradewind.sdk.operator import BaseOperator
 from tradewind.sdk.xcom import LazyXComSequence, TaskInstanceKey
-from tradewind.sdk.xcom_arg import measure
 
 
 class TaskInstance(LoggingMixin):
@@ -121,7 +121,7 @@ class TaskInstance(LoggingMixin):
     @property
     def expanded_ti_count(self) -> int | None:
         mapped = self.task._stands_for or self.task.get_closest_mapped_task_group() or self.task
-        return None if self.map_index == UNMAPPED else measure(mapped.expand_input.length(), self.lengths)
+        return None if self.map_index == UNMAPPED else length_of(mapped.expand_input.length(), self.lengths)
 
     @property
     def log_url(self) -> str:

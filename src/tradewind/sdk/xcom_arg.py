@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from tradewind.model.records import RETURN_KEY
 from tradewind.model.requests import GetItem
-from tradewind.model.spec import Combined, Length
+from tradewind.model.spec import Combined, Length, length_of
 from tradewind.sdk import site, xcom
 from tradewind.sdk.arguments import NOTSET, InvalidArguments, InvalidValue
 from tradewind.sdk.exceptions import XComNotFound
@@ -20,14 +19,6 @@ from tradewind.sdk.wiring import DependencyMixin
 if TYPE_CHECKING:
     from tradewind.sdk.node import TaskNode
     from tradewind.sdk.operator import BaseOperator
-
-_COMBINE: dict[str, Callable[[list[int]], int]] = {"product": math.prod, "min": min, "max": max, "sum": sum}
-
-
-def measure(length: Length, lengths: Mapping[str, int]) -> int:
-    if isinstance(length, Combined):
-        return _COMBINE[length.how]([measure(part, lengths) for part in length.parts])
-    return length if isinstance(length, int) else lengths[length]
 
 
 def items_of(value: Any) -> Sequence[Any]:
@@ -167,7 +158,7 @@ class _Derived(XComArg):
         return [items_of(arg.resolve(context) or ()) for arg in self.args]
 
     def _counts(self, context: Any) -> list[int]:
-        return [measure(arg.length(), context["ti"].lengths) for arg in self.args]
+        return [length_of(arg.length(), context["ti"].lengths) for arg in self.args]
 
 
 class MapXComArg(_Derived):
