@@ -17,7 +17,7 @@ from tradewind.engine.retries import retry_delay
 from tradewind.model.jobs import Callback, Died, Fired, Launch, NotStarted, Outcome, Result, Watch
 from tradewind.model.records import TaskInstance
 from tradewind.model.spec import TaskSpec
-from tradewind.model.states import TaskState
+from tradewind.model.states import RunState, TaskState
 
 if TYPE_CHECKING:
     from tradewind.engine.runs import LiveRun
@@ -37,12 +37,15 @@ class Attempts:
         self._held: dict[tuple[str, int], Claim] = {}
         self._limits: dict[str | None, Limit] = {}
 
-    def adopt(self, launched: Iterable[TaskInstance]) -> None:
-        """Account for processes that are already out there, and stop those whose task was cleared or marked."""
-        for task in launched:
-            self._track_launch(task)
-            if task.state is not TaskState.RUNNING:
-                self._revoke(task)
+    def adopt(self, stored: Iterable[TaskInstance]) -> None:
+        """Account for the jobs that are already out there, and stop the launches whose task was cleared or marked."""
+        for task in stored:
+            if task.launch:
+                self._track_launch(task)
+                if task.state is not TaskState.RUNNING:
+                    self._revoke(task)
+            elif task.state is TaskState.DEFERRED and task.deferral and task.deferral.trigger:
+                self._track_watch(task)
 
     def resume(self, task: TaskInstance) -> None:
         """Queue the instance, or set its timers, as its state calls for."""
@@ -59,19 +62,24 @@ class Attempts:
             del self.shared.jobs[job_id]
         self.shared.timers.cancel_all(self)
 
+    def recount_deferred(self) -> None:
+        """A pool has begun or ceased to count deferred tasks."""
+        if self.run.record.state is RunState.RUNNING:
+            for task in self.run.progress:
+                if task.state is TaskState.DEFERRED:
+                    self._hold_while_deferred(task)
+
     def claim(self, task: TaskInstance) -> Claim:
-        """The slots that the instance needs in order to run."""
+        """The slots that the instance needs in order to run. No edit moves a live process to another pool."""
         spec, dag, record = self._spec(task), self.run.dag, self.run.record
         limits = [*dag.gates(record), self.shared.dispatcher.site]
         if dag.spec.max_active_tasks_per_run:
             limits.append(self._limit(None, dag.spec.max_active_tasks))
         else:
             limits.append(dag.task_slots)
-        if spec.max_active_tis_per_dag is not None:
-            limits.append(dag.instance_slots(spec))
-        if spec.max_active_tis_per_dagrun is not None:
-            limits.append(self._limit(spec.task_id, spec.max_active_tis_per_dagrun))
-        return (*((limit, 1) for limit in limits), (self.shared.pool(spec.pool), spec.pool_slots))
+        limits += self._instance_limits(spec)
+        pool = self.shared.pool(task.pool if task.launch else spec.pool)
+        return (*((limit, 1) for limit in limits), (pool, spec.pool_slots))
 
     def ready(self, task: TaskInstance) -> None:
         """Its dependencies are met."""
@@ -93,11 +101,8 @@ class Attempts:
         if task.deferral is None and (task.try_number > 1 or task.reschedules):
             self.shared.out.stale_xcoms.append(task)
         task.launch, task.worker, task.version = self.shared.new_id(), self.shared.worker, self.run.record.version
-        task.wake_at = task.error = None
+        task.pool, task.wake_at, task.error = node.spec.pool, None, None
         self._track_launch(task)
-        if node.spec.expand is not None and node.lengths is None:  # it was past its dependencies before a restart
-            lengths = self.run.progress.output_lengths(node)
-            node.lengths = lengths if isinstance(lengths, dict) else None
         work = Launch(self.run.record, task, node.lengths or {})
         self.shared.out.starts.append(Start(task.launch, work, node.spec, self.run.revision))
 
@@ -114,8 +119,8 @@ class Attempts:
             self.run.move(task, TaskState.NONE)
         elif task.state is TaskState.RUNNING:
             self._launch_ended(task, result)
-        if not self.run.active:
-            self.run.dag.ended(self.run)
+        if self.run.record.state is not RunState.RUNNING:
+            self.run.dag.stopped(self.run)
 
     def moved(self, task: TaskInstance, before: TaskState) -> None:
         if before in _SLEEPING:
@@ -129,7 +134,7 @@ class Attempts:
             case Outcome():
                 self._apply(task, result)
             case Died(cause):
-                self._fail(task, cause, final=False)
+                self.fail(task, cause, final=False)
                 if self._spec(task).has_failure_callbacks:
                     self.run.call_back(Callback("task_died", self.run.record, task, cause))
             case NotStarted(cause):
@@ -145,7 +150,7 @@ class Attempts:
         task.rendered, task.map_label = outcome.rendered or task.rendered, outcome.map_label or task.map_label
         task.wake_at, task.deferral = outcome.wake_at, outcome.deferral
         if outcome.state is TaskState.FAILED:
-            self._fail(task, outcome.error, final=outcome.final)
+            self.fail(task, outcome.error, final=outcome.final)
             return
         if outcome.state is TaskState.SUCCESS:
             task.map_length, task.skips = outcome.map_length, outcome.skips
@@ -155,9 +160,10 @@ class Attempts:
         elif task.deferral:
             task.deferral.id = self.shared.new_id()
         self.run.move(task, outcome.state)
-        self.run.skip(task)
+        if task.skips:
+            self.run.readiness.skip(task, task.skips)
 
-    def _fail(self, task: TaskInstance, error: str | None, *, final: bool) -> None:
+    def fail(self, task: TaskInstance, error: str | None, *, final: bool) -> None:
         task.error, task.end_date, task.deferral = error, self.shared.now, None
         if task.can_retry and not final:
             self.shared.out.past_tries.append(replace(task, state=TaskState.FAILED))
@@ -182,19 +188,21 @@ class Attempts:
 
     def _sleep(self, task: TaskInstance) -> None:
         timers, key, deferral = self.shared.timers, (task.task_id, task.map_index), task.deferral
-        if task.state is not TaskState.DEFERRED or deferral is None:
-            # Back to waiting for its dependencies, since a parent may have been cleared meanwhile.
-            timers.set(self, key, task.wake_at or self.shared.now, partial(self.run.move, task, TaskState.NONE))
-            return
+        if task.state is TaskState.DEFERRED and deferral:
+            self._hold_while_deferred(task)
+            if deferral.timeout_at:
+                timers.set(self, (key, "timeout"), deferral.timeout_at, partial(self._time_out, task))
+            if deferral.trigger:
+                self._watch(task)
+                return
+        timers.set(self, key, task.wake_at or self.shared.now, partial(self.run.move, task, TaskState.NONE))
+
+    def _hold_while_deferred(self, task: TaskInstance) -> None:
         spec = self._spec(task)
-        if spec.pool in self.shared.pools_counting_deferred:
-            self._hold(task, ((self.shared.pool(spec.pool), spec.pool_slots),))
-        if deferral.timeout_at:
-            timers.set(self, (key, "timeout"), deferral.timeout_at, partial(self._time_out, task))
-        if deferral.trigger is None:
-            timers.set(self, key, task.wake_at or self.shared.now, partial(self.run.move, task, TaskState.SCHEDULED))
-        else:
-            self._watch(task)
+        claim = [(limit, 1) for limit in self._instance_limits(spec) if self.run.dag.spec.deferred_tis_are_active]
+        if task.pool in self.shared.pools_counting_deferred:
+            claim.append((self.shared.pool(task.pool), spec.pool_slots))
+        self._hold(task, tuple(claim))
 
     def _wake(self, task: TaskInstance) -> None:
         key = (task.task_id, task.map_index)
@@ -206,16 +214,14 @@ class Attempts:
             self.shared.out.stops.append((job_id, None))
 
     def _watch(self, task: TaskInstance) -> None:
-        assert task.deferral is not None
-        job_id = self._watches[task.task_id, task.map_index] = task.deferral.id
-        self._track(job_id, task)
+        job_id = self._track_watch(task)
         self.shared.out.starts.append(Start(job_id, Watch(self.run.record, task), self._spec(task), self.run.revision))
 
     def _watch_ended(self, task: TaskInstance, result: Result) -> None:
         assert task.deferral is not None
         if isinstance(result, Fired):
             task.deferral = replace(task.deferral, event=result.event, error=result.error, end_state=result.end_state)
-            self.run.move(task, TaskState.SCHEDULED)
+            self.run.move(task, TaskState.NONE)
         else:
             key = (task.task_id, task.map_index)
             self.shared.timers.set(self, key, self.shared.now + RESEND_DELAY, partial(self._watch, task))
@@ -223,7 +229,7 @@ class Attempts:
     def _time_out(self, task: TaskInstance) -> None:
         assert task.deferral is not None
         task.deferral = replace(task.deferral, event=None, end_state=None, error="Trigger timeout", timed_out=True)
-        self.run.move(task, TaskState.SCHEDULED)
+        self.run.move(task, TaskState.NONE)
 
     def _revoke(self, task: TaskInstance) -> None:
         assert task.launch is not None
@@ -234,6 +240,12 @@ class Attempts:
         self.launches += 1
         self._track(task.launch, task)
         self._hold(task, self.claim(task))
+
+    def _track_watch(self, task: TaskInstance) -> str:
+        assert task.deferral is not None
+        job_id = self._watches[task.task_id, task.map_index] = task.deferral.id
+        self._track(job_id, task)
+        return job_id
 
     def _track(self, job_id: str, task: TaskInstance) -> None:
         self.job_ids.add(job_id)
@@ -250,6 +262,14 @@ class Attempts:
         if claim:
             self._held[key] = claim
             self.shared.dispatcher.take(claim)
+
+    def _instance_limits(self, spec: TaskSpec) -> list[Limit]:
+        limits = []
+        if spec.max_active_tis_per_dag is not None:
+            limits.append(self.run.dag.instance_slots(spec))
+        if spec.max_active_tis_per_dagrun is not None:
+            limits.append(self._limit(spec.task_id, spec.max_active_tis_per_dagrun))
+        return limits
 
     def _limit(self, task_id: str | None, size: int) -> Limit:
         if task_id not in self._limits:

@@ -16,7 +16,7 @@ from tradewind.engine.planner import Planner
 from tradewind.engine.reasons import Reason
 from tradewind.engine.runs import LiveRun
 from tradewind.engine.shared import Duty, Shared
-from tradewind.model.jobs import ManualSlot, NotStarted, Result, Slots
+from tradewind.model.jobs import Died, ManualSlot, NotStarted, Result, Slots
 from tradewind.model.records import DagRecord, Run
 from tradewind.model.schedules import Custom
 from tradewind.model.spec import TaskSpec
@@ -64,18 +64,23 @@ class LiveDag:
         self.runs.add(run)
         self.shared.runs[record.pk] = run
         self.past.add(run)
-        run.open()
-        if run.active and record.backfill is None:
-            self.active_runs.add(run)
+        self.shared.unopened[run] = None
         if record.state is RunState.RUNNING or run.attempts.launches:
             self._started[self._lane(record)[0]].add(run)
-        if record.state is RunState.QUEUED:
-            self._enqueue(run)
         self._maybe_done.add(run)
         self.stir()
 
+    def open(self, run: LiveRun) -> None:
+        run.open()
+        if run.record.state is RunState.QUEUED:
+            self._enqueue(run)
+        elif run.active:
+            self._count(run)
+
     def remove(self, run: LiveRun) -> None:
         run.close()
+        if previous := self.past.before(run):
+            self._maybe_done.add(previous)
         self.past.remove(run)
         del self.shared.runs[run.record.pk]
         for group in (self.runs, self.active_runs, self._maybe_done, *self._started.values()):
@@ -91,9 +96,10 @@ class LiveDag:
         self.shared.timers.cancel_all(self.planner)
         self.shared.stirred_dags.pop(self, None)
 
-    def ended(self, run: LiveRun) -> None:
-        """The run keeps its place until its last process has gone, so that runs never overlap beyond the limit."""
-        self.active_runs.discard(run)
+    def stopped(self, run: LiveRun) -> None:
+        """A run that is not running keeps its place until its last process has gone, so that the limit is exact."""
+        if not run.active:
+            self.active_runs.discard(run)
         if not run.attempts.launches:
             self._started[self._lane(run.record)[0]].discard(run)
         self.past.notify(run)
@@ -133,8 +139,8 @@ class LiveDag:
         if record.run_after > self.shared.now:
             return Reason("time", f"It may not start before {record.run_after.isoformat()}.")
         lane, size = self._lane(record)
-        if len(others := self._started[lane] - {run}) >= size:
-            holders = tuple(sorted(other.record.run_id for other in others))
+        if len(started := self._started[lane]) >= size:
+            holders = tuple(sorted(other.record.run_id for other in started))
             return Reason("max_active_runs", f"max_active_runs is {size}, taken by {', '.join(holders)}.", holders)
         return None
 
@@ -143,11 +149,16 @@ class LiveDag:
             return run.backfill, size
         return None, self.spec.max_active_runs
 
+    def _count(self, run: LiveRun) -> None:
+        if run.record.backfill is None:
+            self.active_runs.add(run)
+
     def _enqueue(self, run: LiveRun) -> None:
         record = run.record
         if record.run_after > self.shared.now:
             self.shared.timers.set(run, "due", record.run_after, partial(self._enqueue, run))
             return
+        self._count(run)  # only now, or a run triggered for next week would hold up the schedule until then
         if isinstance(self.spec.schedule, Custom) and record.logical_date and not record.data_interval_start:
             if self._file_gate.size:
                 self.shared.ask(ManualSlot(record.dag_id, record.logical_date), partial(self._dated, run))
@@ -168,10 +179,11 @@ class LiveDag:
         elif isinstance(result, Slots):
             interval = result.slots[0].interval
             run.record.data_interval_start, run.record.data_interval_end = interval.start, interval.end
-            self.shared.out.runs[run.record.pk] = run.record
+            run.save()
             self._enqueue(run)
-        else:
-            run.record.note = "The DAG's timetable failed to give this run a data interval."
+        elif isinstance(result, Died):
+            cause = f"The DAG's timetable gave this run no data interval: {result.cause}"
+            run.record.note = f"{run.record.note}\n\n{cause}" if run.record.note else cause
             run.end(RunState.FAILED, "timetable_failure")
 
     def _next_to_start(self) -> LiveRun | None:
@@ -192,7 +204,7 @@ class LiveDag:
         started = self._started[lane]
         stalled = [other for other in started if other.stalled and other.record.date > run.record.date]
         stalled.sort(key=lambda other: other.record.date)
-        excess = len(started - {run}) - size + 1
+        excess = len(started) - size + 1
         if excess > len(stalled):
             return False
         for other in stalled[-excess:]:

@@ -38,6 +38,7 @@ class Decisions:
     # To carry out once that is committed.
     starts: list[Start] = field(default_factory=list)
     stops: list[tuple[str, TaskState | None]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     questions: dict[str, NextSlot | ManualSlot] = field(default_factory=dict)
 
     def add(self, task: TaskInstance) -> None:

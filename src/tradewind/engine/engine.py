@@ -32,7 +32,11 @@ class Engine:
     def set_pools(self, pools: Iterable[Pool]) -> None:
         shared = self._shared
         stored = {pool.name: pool for pool in pools}
-        shared.pools_counting_deferred = {name for name, pool in stored.items() if pool.include_deferred}
+        counting = {name for name, pool in stored.items() if pool.include_deferred}
+        if counting != shared.pools_counting_deferred:
+            shared.pools_counting_deferred = counting
+            for run in shared.runs.values():
+                run.attempts.recount_deferred()
         for name in {*stored, *shared.pools}:
             limit, pool = shared.pool(name), stored.get(name)
             limit.closed = "" if pool else missing_pool(name)
@@ -60,10 +64,12 @@ class Engine:
         dag = self._dags[run.dag_id]
         dag.add(LiveRun(dag, run, tasks, revision))
 
-    def forget_run(self, pk: int) -> None:
-        if old := self._shared.runs.get(pk):
-            self._let_go |= old.attempts.job_ids
-            old.dag.remove(old)
+    def forget_run(self, pk: int) -> Run | None:
+        if not (old := self._shared.runs.get(pk)):
+            return None
+        self._let_go |= old.attempts.job_ids
+        old.dag.remove(old)
+        return old.record
 
     # What has happened.
 
@@ -75,6 +81,7 @@ class Engine:
 
     def job_ended(self, job_id: str, result: Result) -> None:
         """A result that comes twice, or for a job that nobody waits for any more, is ignored."""
+        self._open_runs()
         if entry := self._shared.jobs.get(job_id):
             entry[0].ended(job_id, entry[1], result)
         elif answered := self._shared.questions.pop(job_id, None):
@@ -88,7 +95,8 @@ class Engine:
 
     def decide(self) -> Decisions:
         shared = self._shared
-        shared.out.stops.extend((job_id, None) for job_id in self._let_go - shared.jobs.keys())
+        self._open_runs()
+        shared.out.stops.extend((job_id, None) for job_id in self._let_go if job_id not in shared.jobs)
         self._let_go.clear()
         shared.timers.fire(shared.now)
         to_plan = self._settle()
@@ -100,11 +108,19 @@ class Engine:
             if dag.plan():
                 dag.stir()  # a run that exists already is not made again, which would leave room for the next
         decisions, shared.out = shared.out, Decisions()
+        decisions.starts = [start for start in decisions.starts if start.job_id in shared.jobs]  # a watch may be over
         return decisions
 
     def next_wake(self) -> datetime | None:
         """When `decide` will have something to say, if nothing else happens first."""
         return self._shared.now if self._shared.stirred_dags else self._shared.timers.next()
+
+    def _open_runs(self) -> None:
+        """Put off until the store has had its say: what was decided about a run would be stale if it were set again."""
+        if unopened := self._shared.unopened:
+            self._shared.unopened = {}
+            for run in unopened:
+                run.dag.open(run)
 
     def _settle(self) -> dict[LiveDag, None]:
         shared, seen = self._shared, dict[LiveDag, None]()
@@ -137,10 +153,12 @@ class Engine:
         return self._shared.dispatcher.site.used
 
     def why_queued(self, pk: int) -> Reason | None:
+        self._open_runs()
         run = self._shared.runs[pk]
         return run.dag.obstacle(run) if run.record.state is RunState.QUEUED else None
 
     def why_waiting(self, pk: int, task_id: str, map_index: int) -> list[Reason]:
+        self._open_runs()
         run = self._shared.runs[pk]
         node = run.progress.nodes[task_id]
         return reasons(run, node.instances.get(map_index) or first_instances(node.spec, run.record)[0])

@@ -1,5 +1,6 @@
 """Why a task instance has not run yet, from the same checks that hold it back."""
 
+from tradewind.engine.graph import sources
 from tradewind.engine.limits import obstacle
 from tradewind.engine.reasons import Reason
 from tradewind.engine.rules import Verdict
@@ -41,4 +42,7 @@ def _dependencies(run: LiveRun, task: TaskInstance) -> list[Reason | None]:
         waiting = tuple(sorted({name for name in parents if nodes[name].own.empty or not nodes[name].own.done}))
         text = f"Its trigger rule, {node.spec.trigger_rule}, waits for {', '.join(waiting)}."
         found.append(Reason("parents", text, waiting))
+    elif node.spec.expand is not None and run.progress.output_lengths(node) is Verdict.WAIT:
+        waiting = tuple(sorted({name for name in sources(node.spec.expand) if not nodes[name].own.done}))
+        found.append(Reason("parents", f"It waits for the output of {', '.join(waiting)}, to expand over.", waiting))
     return found

@@ -1,14 +1,11 @@
 """A DAG's edges, looked up in both directions."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from tradewind.model.records import UNMAPPED, Run, TaskInstance
-from tradewind.model.spec import DagSpec, Length, TaskSpec
+from tradewind.model.spec import DagSpec, Length, TaskSpec, length_of
 from tradewind.model.states import RunType
-
-_COMBINE = {"product": math.prod, "min": min, "max": max, "sum": sum}
 
 
 class Graph:
@@ -64,11 +61,3 @@ def sources(length: Length) -> Iterator[str]:
     elif not isinstance(length, int):
         for part in length.parts:
             yield from sources(part)
-
-
-def length_of(length: Length, outputs: Mapping[str, int]) -> int:
-    if isinstance(length, int):
-        return length
-    if isinstance(length, str):
-        return outputs[length]
-    return int(_COMBINE[length.how]([length_of(part, outputs) for part in length.parts]))  # type: ignore[operator]

@@ -1,6 +1,7 @@
 """`depends_on_past` and `wait_for_downstream`.
 
-For a DAG that uses them, the run before each active run is in memory too, even if it ended long ago.
+For a DAG that uses them, the run before each active run is in memory too, even if it ended long ago. A run
+without a logical date has no run before it, and comes before none.
 """
 
 from __future__ import annotations
@@ -49,7 +50,7 @@ class Past:
 
     def before(self, run: LiveRun) -> LiveRun | None:
         earlier = (self._runs[at] for at in reversed(range(bisect_left(self._runs, _place(run), key=_place))))
-        return next((other for other in earlier if other.record.run_type in self._types), None)
+        return next((other for other in earlier if self._precedes(other)), None)
 
     def needed(self, run: LiveRun) -> bool:
         return any(later.active for later in self._after(run))
@@ -57,14 +58,15 @@ class Past:
     def notify(self, run: LiveRun, task: TaskSpec | None = None) -> None:
         """Have the runs that follow look again at what waits for this task, or for any."""
         for later in self._after(run):
+            held = later.readiness.held_by_past
             if task is None:
-                later.recheck(later.held_by_past)
-            elif later.held_by_past:
+                later.recheck(held)
+            elif held:
                 nodes = (later.progress.nodes.get(task_id) for task_id in (task.task_id, *task.upstream))
-                later.recheck(node for node in nodes if node in later.held_by_past)
+                later.recheck(node for node in nodes if node in held)
 
     def obstacle(self, run: LiveRun, task: TaskSpec) -> Reason | None:
-        previous = None if run.record.ignore_past else self.before(run)
+        previous = None if run.record.ignore_past or not run.record.logical_date else self.before(run)
         if previous is None or (task.start_date and previous.record.date < task.start_date):
             return None
         run_id, nodes = previous.record.run_id, previous.progress.nodes
@@ -79,10 +81,13 @@ class Past:
                 return Reason("past", f"{rule}: {task_id} has not succeeded in {run_id}.", (run_id, task_id))
         return None
 
+    def _precedes(self, run: LiveRun) -> bool:
+        return run.record.run_type in self._types and run.record.logical_date is not None
+
     def _after(self, run: LiveRun) -> Iterator[LiveRun]:
         """The runs that have this one as their previous run."""
-        if run.record.run_type in self._types:
+        if self.matters and self._precedes(run):
             for at in range(bisect_left(self._runs, _place(run), key=_place) + 1, len(self._runs)):
                 yield self._runs[at]
-                if self._runs[at].record.run_type in self._types:
+                if self._precedes(self._runs[at]):
                     return

@@ -5,7 +5,8 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from tradewind.model.jobs import NextSlot, Result, Slots
+from tradewind.engine.attempts import RESEND_DELAY
+from tradewind.model.jobs import Died, NextSlot, NotStarted, Result, Slots
 from tradewind.model.schedules import Continuous, Custom, Slot
 from tradewind.model.spec import AssetCondition, AssetRef
 from tradewind.timetables import next_slot
@@ -58,10 +59,14 @@ class Planner:
         if self.dag.closed:
             return
         self._asking = False
+        if isinstance(result, Died):
+            warning = f"DAG {self.dag.spec.dag_id!r} gets no runs while its timetable fails: {result.cause}"
+            self.shared.out.warnings.append(warning)
         slot = result.slots[0] if isinstance(result, Slots) and result.slots else None
         self._note(slot)
         if slot is None:
-            self.shared.timers.set(self, "next", self.shared.now + _ASK_AGAIN, self._think_again)
+            delay = RESEND_DELAY if isinstance(result, NotStarted) else _ASK_AGAIN
+            self.shared.timers.set(self, "next", self.shared.now + delay, self._think_again)
         self.dag.stir()
 
     def _next(self) -> Slot | None:

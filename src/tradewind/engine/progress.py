@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tradewind.engine.graph import Graph, sources
@@ -22,8 +22,7 @@ class Inputs:
     def at(self, index: int) -> Tally:
         if not self.aligned:
             return self.tally
-        found = (node.instances.get(index) or node.instances.get(UNMAPPED) for node in self.aligned)
-        return self.tally.plus(task.state if task else TaskState.NONE for task in found)
+        return self.tally.plus(node.state_at(index) for node in self.aligned)
 
 
 @dataclass(eq=False, slots=True)
@@ -38,7 +37,19 @@ class Node:
     setups: Inputs = field(default_factory=Inputs)
     listeners: list[tuple[Node, Tally]] = field(default_factory=list)
     followers: list[Node] = field(default_factory=list)  # those for which it is an aligned input
+    expanders: list[Node] = field(default_factory=list)  # those that expand over its output
     lengths: dict[str, int] | None = None  # of the outputs that it was expanded over
+    indexes: Container[int] | None = None  # that it should have, once that is known
+
+    @property
+    def expanded(self) -> bool:
+        return 0 in self.instances
+
+    def state_at(self, index: int) -> TaskState:
+        """An index that it finished without, because the list has grown since, counts as skipped."""
+        if task := self.instances.get(index) or self.instances.get(UNMAPPED):
+            return task.state
+        return TaskState.SKIPPED if self.instances and self.own.done else TaskState.NONE
 
     def verdict(self, index: int) -> Verdict:
         return verdict(self.spec.trigger_rule, self.parents.at(index), self.setups.at(index))
@@ -65,6 +76,8 @@ class Progress:
                         other.followers.append(node)
                     else:
                         other.listeners.append((node, inputs.tally))
+            for task_id in () if node.spec.expand is None else sources(node.spec.expand):
+                self.nodes[task_id].expanders.append(node)
         for task in tasks:
             if task.task_id not in self.nodes:
                 self.nodes[task.task_id] = Node(TaskSpec(task_id=task.task_id, operator="", pool=task.pool), False)
@@ -98,9 +111,8 @@ class Progress:
 
     def output_lengths(self, node: Node) -> dict[str, int] | Verdict:
         """The lengths of the outputs that a mapped task expands over, or what it means that one is not known."""
-        assert node.spec.expand is not None
         lengths = {}
-        for task_id in sources(node.spec.expand):
+        for task_id in () if node.spec.expand is None else sources(node.spec.expand):
             source = self.nodes[task_id]
             if not source.own.done:
                 return Verdict.WAIT
@@ -122,8 +134,10 @@ class Progress:
             self.in_motion += count * (state is not TaskState.NONE)
         if node.own.add(state, count):
             self._turned(node)
+            for other in (*node.expanders, *node.followers):
+                self.to_check[other, None] = None
         for listener, tally in node.listeners:
             if tally.add(state, count):
                 self.to_check[listener, None] = None
         for follower in node.followers:
-            self.to_check[follower, index if index in follower.instances else None] = None
+            self.to_check[follower, None if index == UNMAPPED else index] = None

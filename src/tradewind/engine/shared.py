@@ -44,6 +44,7 @@ class Shared:
     runs: dict[int, LiveRun] = field(default_factory=dict)
     jobs: dict[str, tuple[Attempts, TaskInstance]] = field(default_factory=dict)  # launches and watches that are out
     questions: dict[str, Callable[[Result], None]] = field(default_factory=dict)  # and what to do with the answers
+    unopened: dict[LiveRun, None] = field(default_factory=dict)  # read from the store, and not acted on yet
     # Those with something new to consider, in the order in which it came up.
     stirred_runs: dict[LiveRun, None] = field(default_factory=dict)
     stirred_dags: dict[LiveDag, None] = field(default_factory=dict)

@@ -8,15 +8,16 @@ from tradewind.model.states import TaskState as State
 # A branch, a timeout, a failure elsewhere or an edit to the file can end a task at any point before it has finished.
 _CUT_SHORT = {State.SKIPPED, State.FAILED, State.REMOVED}
 
+# Every wait ends in NONE, where dependencies are looked at again: a parent may have been cleared meanwhile.
 LEGAL: dict[State, set[State]] = {
     State.NONE: {State.SCHEDULED, State.UPSTREAM_FAILED, State.SUCCESS, *_CUT_SHORT},
-    State.SCHEDULED: {State.QUEUED, State.RUNNING, *_CUT_SHORT},
+    State.SCHEDULED: {State.QUEUED, State.RUNNING, State.NONE, State.UPSTREAM_FAILED, *_CUT_SHORT},
     State.QUEUED: {State.RUNNING, State.UP_FOR_RESCHEDULE, *_CUT_SHORT},
     State.RUNNING: {State.SUCCESS, State.UP_FOR_RETRY, State.UP_FOR_RESCHEDULE, State.DEFERRED, *_CUT_SHORT},
     State.RESTARTING: {State.NONE, *_CUT_SHORT},
     State.UP_FOR_RETRY: {State.NONE, *_CUT_SHORT},
     State.UP_FOR_RESCHEDULE: {State.NONE, *_CUT_SHORT},
-    State.DEFERRED: {State.SCHEDULED, *_CUT_SHORT},
+    State.DEFERRED: {State.NONE, *_CUT_SHORT},
     State.REMOVED: {State.NONE},
     State.SUCCESS: set(),
     State.FAILED: set(),

@@ -6,6 +6,7 @@ from datetime import datetime
 from tradewind.engine.decisions import Decisions
 from tradewind.engine.engine import Engine
 from tradewind.model import naming
+from tradewind.model.notices import AssetsArrived
 from tradewind.model.records import DagRecord, Run
 from tradewind.model.requests import FindRuns
 from tradewind.model.schedules import Interval, Slot
@@ -29,26 +30,33 @@ def save(db: Db, engine: Engine, decisions: Decisions, now: datetime) -> None:
     xcoms.wipe(db, decisions.stale_xcoms)
     if decisions.callbacks:
         site.add_callbacks(db, decisions.callbacks)
-    if decisions.plans:
-        dags.save_plans(db, decisions.plans)
-    for dag_id, slot in decisions.new_runs:
-        if dag := engine.dag(dag_id):
-            _create_run(db, dag, slot, now)
+    if decisions.plans or decisions.new_runs or decisions.ended_runs:
+        _save_schedules(db, engine, decisions, now)
     for run, task, update in decisions.assets:
         assets.publish(db, update, now, (run, task))
-    for run in decisions.ended_runs:
-        if run.state is RunState.FAILED and (dag := engine.dag(run.dag_id)):
-            _pause_if_failing(db, dag)
+    for warning in decisions.warnings:
+        log.warning("%s", warning)
+
+
+def _save_schedules(db: Db, engine: Engine, decisions: Decisions, now: datetime) -> None:
+    """A DAG that its failures pause here gets no further run, and its schedule stays where it was."""
+    failing = {run.dag_id for run in decisions.ended_runs if run.state is RunState.FAILED}
+    paused = {dag_id for dag_id in failing if (dag := engine.dag(dag_id)) and _pause_if_failing(db, dag)}
+    if plans := {dag_id: plan for dag_id, plan in decisions.plans.items() if dag_id not in paused}:
+        dags.save_plans(db, plans)
+    for dag_id, slot in decisions.new_runs:
+        if dag_id not in paused and (dag := engine.dag(dag_id)):
+            _create_run(db, dag, slot, now)
 
 
 def _create_run(db: Db, dag: DagRecord, slot: Slot | None, now: datetime) -> None:
     spec = dag.spec
-    if slot:
-        kind, logical_date, run_after = RunType.SCHEDULED, slot.interval.start, slot.run_after
-    else:
-        kind, logical_date, run_after = RunType.ASSET_TRIGGERED, now if spec.always_dated else None, now  # type: ignore[assignment]
+    kind, run_after = (RunType.SCHEDULED, slot.run_after) if slot else (RunType.ASSET_TRIGGERED, now)
+    logical_date = slot.interval.start if slot else now if spec.always_dated else None
     run_id = (slot.run_id if slot else None) or naming.run_id(spec, kind, logical_date, run_after)
     if runs.clashing(db, spec.dag_id, run_id, logical_date):
+        if slot is None:
+            db.post(AssetsArrived(spec.dag_id))  # the events still need a run, and the next step has another time
         return  # a person or a backfill got there first
     interval = slot.interval if slot else _covered_by_events(db, spec.dag_id, now) if logical_date else None
     run = Run(
@@ -73,9 +81,11 @@ def _covered_by_events(db: Db, dag_id: str, now: datetime) -> Interval:
     return Interval(start or now, end or now)
 
 
-def _pause_if_failing(db: Db, dag: DagRecord) -> None:
+def _pause_if_failing(db: Db, dag: DagRecord) -> bool:
     if (limit := dag.spec.max_consecutive_failed_dag_runs) and not dag.paused:
         latest = runs.find(db, FindRuns(dag.spec.dag_id, states=(RunState.SUCCESS, RunState.FAILED), limit=limit))
         if sum(run.state is RunState.FAILED for run in latest) == limit:
             dags.set_paused(db, dag.spec.dag_id, True)
             log.warning("Paused %s, as its last %d runs failed.", dag.spec.dag_id, limit)
+            return True
+    return False

@@ -58,8 +58,8 @@ class Mirror:
         run = runs.get(self._db, pk)
         if run and self._engine.dag(run.dag_id):
             self._runs([run])
-        else:
-            self._engine.forget_run(pk)
+        elif (gone := self._engine.forget_run(pk)) and self._engine.looks_back(gone.dag_id):
+            self._load_previous(gone)  # which the runs after it now follow
 
     def assets(self, dag_id: str) -> None:
         self._engine.set_assets(dag_id, assets.pending(self._db, dag_id))
@@ -73,9 +73,16 @@ class Mirror:
     def _runs(self, records: list[Run]) -> None:
         self._load(records)
         for run in records:
-            if self._engine.looks_back(run.dag_id) and (dag := self._engine.dag(run.dag_id)):
-                wanted = FindRuns(run.dag_id, run_types=preceding_types(dag.spec), before=run.date, limit=1)
-                self._load(each for each in runs.find(self._db, wanted) if not self._engine.has_run(each.pk))
+            if run.logical_date and self._engine.looks_back(run.dag_id):
+                self._load_previous(run)
+
+    def _load_previous(self, run: Run) -> None:
+        dag = self._engine.dag(run.dag_id)
+        assert dag is not None
+        wanted = FindRuns(run.dag_id, run_types=preceding_types(dag.spec), before=run.date, limit=1)
+        while (found := runs.find(self._db, wanted)) and not found[0].logical_date:
+            wanted.before = found[0].date
+        self._load(each for each in found if not self._engine.has_run(each.pk))
 
     def _load(self, records: Iterable[Run]) -> None:
         seen: set[int | None] = {None}
