@@ -244,3 +244,16 @@ def test_a_restarted_scheduler_gives_new_tasks_its_own_environment(site):
     site.signal("go")
     site.finished(run)
     assert site.xcom(run, "b") == "teal"
+
+
+def test_a_scheduler_that_cannot_commit_still_stops_when_told_and_loses_nothing(site):
+    scheduler, run = gated(site)
+    with site.store.locked() as db:
+        db.connection.exec_driver_sql("ALTER TABLE tw_site RENAME TO elsewhere")
+    site.wait(lambda: "Cannot use the database" in site.output())
+    site.stop(scheduler)
+    with site.store.locked() as db:
+        db.connection.exec_driver_sql("ALTER TABLE elsewhere RENAME TO tw_site")
+    site.signal("go")
+    site.start()
+    assert_ran_once(site, run)

@@ -5,8 +5,11 @@ import os
 import secrets
 import socket
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+
+from sqlalchemy.exc import DBAPIError
 
 from tradewind.model.records import Leader
 from tradewind.service.snapshot import LEASE, has_died
@@ -65,11 +68,12 @@ class Lease:
         self.revision = -1
 
     def release(self) -> None:
-        if self.generation:
-            with self._store.write() as db:
-                if site.get(db).generation == self.generation:
-                    site.set_leader(db, None, datetime.now(UTC))
-        self._path.unlink(missing_ok=True)
+        with suppress(DBAPIError):  # then the file stays, and its being unlocked says as much
+            if self.generation:
+                with self._store.write() as db:
+                    if site.get(db).generation == self.generation:
+                        site.set_leader(db, None, datetime.now(UTC))
+            self._path.unlink(missing_ok=True)
         self._lock.close()
 
     def _vacant(self, state: site.Site) -> bool:

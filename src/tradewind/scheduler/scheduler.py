@@ -60,7 +60,6 @@ class Scheduler:
         self._reports: list[Report] = []
         self._writes: list[Question] = []
         self._draining = False
-        self._stopping = False
         self._beat_due = True
         self._failing = False
         self._step_due = False
@@ -85,7 +84,8 @@ class Scheduler:
         self._soon()
 
     def stop_tasks(self) -> None:
-        self._stopping = True
+        if self._worker:
+            self._executor.send(Orders(stops=[(job_id, None) for job_id in self._at_worker]))
         self.drain()
 
     @property
@@ -158,6 +158,9 @@ class Scheduler:
                 log.exception("A step failed. Starting again from the store.")
             self._failing, self._memory = True, None
             self._lease.lose_track()
+            if self._draining:
+                log.warning("Leaving now. Running tasks carry on, and the next scheduler records how they end.")
+                self._over.set_result(None)
         else:
             self._beat_due = False
             if work:
@@ -190,9 +193,6 @@ class Scheduler:
         self._at_worker.difference_update(orders.committed)
         orders.jobs = [job for job in orders.jobs if job.id not in self._at_worker]
         self._at_worker.update(job.id for job in orders.jobs)
-        if self._stopping:
-            self._stopping = False
-            orders.stops += [(job_id, None) for job_id in self._at_worker]
         if orders.jobs or orders.stops or orders.committed:
             self._executor.send(orders)
         for reply in replies:
