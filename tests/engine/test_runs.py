@@ -5,8 +5,9 @@ from datetime import timedelta
 from tests.engine.simulation import NOW, day, task
 from tradewind.model.jobs import NextSlot, NotStarted
 from tradewind.model.records import AssetUpdate
-from tradewind.model.schedules import Cron, Custom, Window
+from tradewind.model.schedules import Cron, Custom, Interval, Slot, Window
 from tradewind.model.spec import AssetCondition, AssetRef, Deadline
+from tradewind.service import backfills
 from tradewind.service import runs as run_service
 from tradewind.store import assets, dags
 
@@ -82,6 +83,28 @@ def test_wait_for_downstream_waits_for_its_children_too(sim):
     assert sim.why(second, "a") == {"past": f"wait_for_downstream: b has not succeeded in {first.run_id}."}
     sim.end("b", "skipped", run=first)
     assert sim.running(second) == ["a"]
+
+
+def test_after_a_restart_each_waiting_run_finds_the_one_before_it(sim):
+    sim.dag(task("a", depends_on_past=True), window=LOOSE)
+    history = {}
+    for number in (7, 5, 4, 3, 1):
+        history[number] = sim.trigger(number)
+        sim.end("a", "failed")
+    waiting = {number: sim.trigger(number) for number in (2, 6, 8)}
+    sim.restart()
+    for number, run in waiting.items():
+        assert history[number - 1].run_id in sim.why(run, "a")["past"]
+
+
+def test_a_task_stops_waiting_once_the_run_before_starts_without_it(sim):
+    sim.dag(task("a"), task("b", depends_on_past=True), window=LOOSE)
+    request = backfills.Request(dag_id="d", from_date=day(1), to_date=day(2), only_tasks=("a",), max_active_runs=1)
+    sim.do(backfills.start, request, [Slot(Interval(day(n), day(n)), day(n)) for n in (1, 2)])
+    third = sim.trigger(3)
+    assert list(sim.why(third, "b")) == ["past"]
+    sim.end("a", run=sim.runs()[0])
+    assert sim.running(third) == ["a", "b"]
 
 
 def test_deleting_a_run_makes_the_next_follow_the_one_before_it(sim):

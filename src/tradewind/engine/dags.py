@@ -117,6 +117,7 @@ class LiveDag:
             heappop(self._queues[starter.record.backfill])
             self._started[self._lane(starter.record)[0]].add(starter)
             starter.start()
+            self.past.notify(starter)  # it is now known which tasks it lacks
 
     def plan(self) -> bool:
         """Ask for the runs that are due. Returns whether there were any."""
