@@ -2,7 +2,7 @@
 
 import fcntl
 import socket
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -36,6 +36,7 @@ class Mirror:
         self._engine = engine
         self._db = db
         self._revision = revision
+        self._copied: set[int] = set()
 
     def everything(self) -> None:
         self.pools()
@@ -55,11 +56,13 @@ class Mirror:
             self._engine.set_dag(dag_id, None)
 
     def run(self, pk: int) -> None:
+        if pk in self._copied and self._engine.has_run(pk):  # it came with its DAG
+            return
         run = runs.get(self._db, pk)
         if run and self._engine.dag(run.dag_id):
             self._runs([run])
-        elif (gone := self._engine.forget_run(pk)) and self._engine.looks_back(gone.dag_id):
-            self._load_previous(gone)  # which the runs after it now follow
+        elif gone := self._engine.forget_run(pk):
+            self._load_previous([gone])  # which the runs after it now follow
 
     def assets(self, dag_id: str) -> None:
         self._engine.set_assets(dag_id, assets.pending(self._db, dag_id))
@@ -72,17 +75,24 @@ class Mirror:
 
     def _runs(self, records: list[Run]) -> None:
         self._load(records)
-        for run in records:
-            if run.logical_date and self._engine.looks_back(run.dag_id):
-                self._load_previous(run)
+        self._load_previous(records)
 
-    def _load_previous(self, run: Run) -> None:
-        dag = self._engine.dag(run.dag_id)
-        assert dag is not None
-        wanted = FindRuns(run.dag_id, run_types=preceding_types(dag.spec), before=run.date, limit=1)
-        while (found := runs.find(self._db, wanted)) and not found[0].logical_date:
-            wanted.before = found[0].date
-        self._load(each for each in found if not self._engine.has_run(each.pk))
+    def _load_previous(self, records: list[Run]) -> None:
+        """Of runs of one DAG. They mostly follow one another, so one query tends to find what comes before each."""
+        dag = self._engine.dag(records[0].dag_id) if records else None
+        if dag is None or not self._engine.looks_back(dag.spec.dag_id):
+            return
+        wanted = FindRuns(dag.spec.dag_id, run_types=preceding_types(dag.spec), limit=len(records))
+        earlier: deque[Run] = deque()
+        for date in sorted((run.logical_date for run in records if run.logical_date), reverse=True):
+            wanted.before = date
+            while not (earlier and earlier[0].logical_date and earlier[0].date < date):
+                if earlier:
+                    wanted.before = min(date, earlier.popleft().date)
+                elif not (earlier := deque(runs.find(self._db, wanted))):
+                    return
+            if not self._engine.has_run(earlier[0].pk):
+                self._load([earlier[0]])
 
     def _load(self, records: Iterable[Run]) -> None:
         seen: set[int | None] = {None}
@@ -91,6 +101,7 @@ class Mirror:
                 seen.add(run.backfill)
                 self._engine.set_backfill(backfill)
             self._engine.set_run(run, tasks.of_run(self._db, run.pk), self._revision)
+            self._copied.add(run.pk)
 
 
 def living_leader(db: Db) -> Leader | None:
