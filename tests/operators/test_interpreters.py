@@ -83,6 +83,14 @@ def test_a_branch_can_be_chosen_elsewhere(attempt):
     assert attempt(choice).skips == ("b",)
 
 
+def test_dill_carries_what_pickle_cannot(result):
+    def apply(make):
+        return make()(2)
+
+    arguments = {"python": sys.executable, "serializer": "dill", "op_args": [lambda: lambda number: 3 * number]}
+    assert result(ExternalPythonOperator(task_id="t", python_callable=apply, **arguments)) == 6
+
+
 def test_a_lambda_is_refused():
     with pytest.raises(ValueError, match="plain `def`"):
         PythonVirtualenvOperator(task_id="t", python_callable=lambda: 1)

@@ -34,8 +34,10 @@ def dump(serializer: Any, value: Any, path: Path) -> None:
                 return item.isoformat(), getattr(item.tzinfo, "key", None)
             return None
 
+    # dill would otherwise give a lambda's globals by the name of its DAG file's module, which only one side has.
+    options = {"recurse": True} if serializer.__name__ == "dill" else {}
     with path.open("wb") as file:
-        Pickler(file, PICKLE_PROTOCOL).dump(value)
+        Pickler(file, PICKLE_PROTOCOL, **options).dump(value)
 
 
 def load(serializer: Any, path: Path) -> Any:
