@@ -80,6 +80,19 @@ SUITE = """
         ti = TaskInstance(task, execution_date=datetime(2024, 2, 1))
         ti.run(ignore_ti_state=True)
         assert ti.xcom_pull(task_ids="t") == "2024-02-01"
+
+    def test_the_instances_of_a_run_one_by_one():
+        with DAG("steps", start_date=datetime(2024, 1, 1)) as dag:
+            first = PythonOperator(task_id="a", python_callable=lambda ds: {"day": ds}, multiple_outputs=True)
+            BashOperator(task_id="b", bash_command=f"echo {first.output['day']}")
+        dag.clear()
+        run = dag.create_dagrun(state=DagRunState.RUNNING, execution_date=datetime(2024, 2, 1), run_type="manual")
+        for task_id in "ab":
+            ti = run.get_task_instance(task_id=task_id)
+            ti.task = dag.get_task(task_id)
+            ti.run(ignore_ti_state=True)
+        assert [each.state for each in run.get_task_instances()] == ["success", "success"]
+        assert ti.xcom_pull(task_ids="b") == "2024-02-01"
 """
 
 
@@ -110,7 +123,7 @@ def project(tmp_path):
 
 def test_dag_tests_pass_with_no_set_up_and_leave_nothing_behind(project):
     project.write("test_prices.py", SUITE)
-    assert "7 passed" in project.pytest()
+    assert "8 passed" in project.pytest()
     assert list(project.user.iterdir()) == []
     assert not (project.root / ".tradewind").exists()
 

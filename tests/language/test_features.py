@@ -208,7 +208,7 @@ def test_where_every_task_wants_a_failure_only_the_first_runs(site):
 
 UNSUPPORTED = {
     "partitions": "from airflow.sdk import CronPartitionTimetable as Timetable; Timetable('@daily', timezone='UTC')",
-    "state stores": "from airflow.sdk.execution_time.context import NEVER_EXPIRE",
+    "state stores": "kept = DAG('stateful'); work = lambda task_state_store: None",
     "loop": "from airflow.sdk import task_group; task_group(print).loop(max_iterations=2)",
     "watchers": "from airflow.sdk import AssetWatcher; AssetWatcher(name='w', trigger=None)",
     "human-approval": "from airflow.providers.standard.operators.hitl import ApprovalOperator",
@@ -224,3 +224,16 @@ def test_an_unsupported_feature_is_a_load_error_that_names_it(site, feature):
     assert error.line == 2
     assert feature in error.message
     assert "yet" in error.message
+
+
+def test_the_first_and_last_possible_dates_serve_as_no_limit(site):
+    site.dag(
+        "endless",
+        """
+        import pendulum
+        first = datetime.min.replace(tzinfo=pendulum.timezone("Asia/Tokyo"))
+        with DAG("endless", schedule="@daily", start_date=first, end_date=datetime.max, catchup=False):
+            py("t", start_date=datetime.min)
+        """,
+    )
+    assert site.finished(site.wait(lambda: site.runs("endless"))[0]).state == "success"

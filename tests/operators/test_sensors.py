@@ -9,6 +9,7 @@ from tradewind.operators.clock import DateTimeSensor, DateTimeSensorAsync, TimeD
 from tradewind.operators.files import FileSensor
 from tradewind.operators.python import PythonSensor
 from tradewind.operators.weekday import DayOfWeekSensor
+from tradewind.sdk.dag import SdkDAG
 from tradewind.sdk.exceptions import AirflowException, AirflowFailException
 from tradewind.sdk.sensor import poke_mode_only
 
@@ -111,6 +112,13 @@ def test_a_deferred_wait_for_a_time_needs_no_trigger_to_run(attempt, resumed, en
     outcome = attempt(wait)
     assert (outcome.wake_at, outcome.deferral.trigger) == (datetime(2999, 1, 1, tzinfo=UTC), None)
     assert resumed(wait, outcome).state == "success"
+
+
+@pytest.mark.parametrize(("kind", "limited"), [(DAG, False), (SdkDAG, True)])
+def test_a_deferred_wait_for_a_delta_has_its_timeout_in_dialect_3(attempt, kind, limited):
+    with kind("patient", schedule=None):
+        wait = TimeDeltaSensor(task_id="wait", delta=timedelta(days=99_999), deferrable=True, timeout=5)
+    assert (attempt(wait).deferral.timeout_at is not None) == limited
 
 
 def test_a_time_of_day_is_in_the_dags_zone(attempt):

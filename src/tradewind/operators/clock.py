@@ -91,7 +91,11 @@ class _MomentSensor(BaseSensorOperator):
         if not self.deferrable:
             return super().execute(context)
         trigger = DateTimeTrigger(self._moment(context), end_from_trigger=self.end_from_trigger)
-        return self.defer(trigger=trigger, method_name="execute_complete")
+        return self.defer(trigger=trigger, method_name="execute_complete", timeout=self._deferred_timeout())
+
+    def _deferred_timeout(self) -> float | None:
+        """As in Airflow, a deferred wait for a time mostly outlasts `timeout`, whose default is only a week."""
+        return None
 
     def execute_complete(self, context: Context, event: Any = None) -> None:
         """The time has come."""
@@ -147,6 +151,9 @@ class TimeDeltaSensor(_MomentSensor):
     def _moment(self, context: Context) -> datetime:
         base: datetime = context.get("data_interval_end") or context["dag_run"].run_after
         return base + _as_duration("delta", self.delta)
+
+    def _deferred_timeout(self) -> float | None:
+        return self.timeout if self.dag.dialect == 3 else None
 
 
 class TimeDeltaSensorAsync(TimeDeltaSensor):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from enum import Enum
 from typing import Any, Final, NoReturn, overload
 
@@ -96,7 +96,8 @@ def moment(name: str, value: object, zone: Any = None) -> datetime | None:
     if isinstance(value, str):
         return timezone.parse(value, zone)
     if isinstance(value, datetime):
-        return timezone.coerce_datetime(value, zone)
+        # People write `datetime.min` and `datetime.max`, from which no zone or schedule could take a step.
+        return timezone.coerce_datetime(value.replace(year=min(max(value.year, MINYEAR + 1), MAXYEAR - 1)), zone)
     raise InvalidValue(f"{name} must be a datetime, not {value!r}.")
 
 

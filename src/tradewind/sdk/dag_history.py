@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from datetime import datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from tradewind.model.states import RunState
 from tradewind.sdk.arguments import InvalidValue, not_supported, plain_utc
+from tradewind.sdk.context import running_context
 from tradewind.sdk.dag_run import DagModel, DagRun, get_last_dagrun
 from tradewind.sdk.secrets import load_connections_dict, load_variables
 
 if TYPE_CHECKING:
     from tradewind.sdk.dag import DAG
     from tradewind.sdk.task_instance import TaskInstance
+
+
+def _in_a_test() -> bool:
+    return "PYTEST_CURRENT_TEST" in os.environ and running_context() is None
 
 
 class Recorded:
@@ -71,11 +77,23 @@ class Recorded:
     def get_is_active(self, session: object = None) -> bool:
         return DagModel.get_dagmodel(self.dag_id) is not None
 
-    def create_dagrun(self, *args: object, **kwargs: object) -> NoReturn:
-        not_supported("dag.create_dagrun()", "Use trigger_dag() in a task, or dag.test() in a test.")
+    def create_dagrun(self, state: str = RunState.RUNNING, session: object = None, **fields: Any) -> DagRun:
+        """For a unit test that runs the instances one by one. They share their XComs, and nothing is stored."""
+        from tradewind.sdk.task_instance import TaskInstance
 
-    def clear(self, *args: object, **kwargs: object) -> NoReturn:
-        not_supported("dag.clear()", "Use `tradewind tasks clear`, or TriggerDagRunOperator(reset_dag_run=True).")
+        if not _in_a_test():
+            not_supported("dag.create_dagrun() outside a pytest test", "Use trigger_dag().")
+        run = DagRun(self.dag_id, state=state, **fields)
+        run.dag = dag = cast("DAG", self)
+        run.unstored = [TaskInstance(task, run.logical_date, run.run_id) for task in dag.tasks]
+        for ti in run.unstored:
+            ti.dag_run = run
+        return run
+
+    def clear(self, *args: object, **kwargs: object) -> None:
+        """Unit tests call this before `task.run`, which here leaves nothing to clear."""
+        if not _in_a_test():
+            not_supported("dag.clear()", "Use `tradewind tasks clear`, or TriggerDagRunOperator(reset_dag_run=True).")
 
     def run(self, *args: object, **kwargs: object) -> NoReturn:
         not_supported("dag.run()", "Use dag.test(), or `tradewind backfill`.")

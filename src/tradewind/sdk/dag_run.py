@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -36,6 +36,7 @@ def _run_type(name: str) -> RunType:
 class DagRun:
     dag: DAG | None = None
     ask: xcom.Ask = staticmethod(site.ask)
+    unstored: Sequence[TaskInstance] = ()  # the instances of a run that a unit test made
 
     def __init__(
         self,
@@ -51,6 +52,9 @@ class DagRun:
         state: str = RunState.RUNNING,
         run_type: str = RunType.MANUAL,
         external_trigger: bool | None = None,
+        queued_at: datetime | None = None,
+        triggered_by: Any = None,
+        note: str | None = None,
     ) -> None:
         """A run that exists only in this process, for unit tests."""
         now = plain_utc(timezone.utcnow())
@@ -65,7 +69,9 @@ class DagRun:
             data_interval_start=start,
             data_interval_end=end,
             run_after=plain_utc(run_after) or date or now,
-            queued_at=now,
+            queued_at=plain_utc(queued_at) or now,
+            triggered_by=triggered_by,
+            note=note,
             start_date=plain_utc(start_date) or now,
         )
         self._show(record)
@@ -142,7 +148,9 @@ class DagRun:
     def _instances(self, task_ids: tuple[str, ...] | None) -> list[TaskInstance]:
         from tradewind.sdk.task_instance import TaskInstance
 
-        return [TaskInstance.of(record, self) for record in self.ask(FindTasks(self.id, task_ids))] if self.id else []
+        if not self.id:
+            return [ti for ti in self.unstored if task_ids is None or ti.task_id in task_ids]
+        return [TaskInstance.of(record, self) for record in self.ask(FindTasks(self.id, task_ids))]
 
     def get_previous_dagrun(self, state: str | None = None, session: object = None) -> DagRun | None:
         return self._previous(states=(RunState(state),) if state else None)

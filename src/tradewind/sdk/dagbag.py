@@ -1,5 +1,6 @@
 """`DagBag`: the DAGs of a folder, loaded into this process, mostly for tests."""
 
+import sys
 import traceback
 from datetime import timedelta
 from pathlib import Path
@@ -32,8 +33,13 @@ class DagBag(LoggingMixin):
         store_serialized_dags: bool | None = None,
         load_op_links: bool = True,
         collect_dags: bool = True,
+        bundle_path: str | Path | None = None,
+        bundle_name: str | None = None,
     ) -> None:
         """DAGs always come from their files, and Airflow's examples are never among them."""
+        if bundle_path and str(bundle_path) not in sys.path:
+            sys.path.append(str(bundle_path))
+        self.bundle_path, self.bundle_name = bundle_path, bundle_name
         self.dag_folder = dag_folder or settings.current().dags_folder
         self.dags: dict[str, DAG] = {}
         self.import_errors: dict[str, str] = {}

@@ -14,7 +14,7 @@ from typing import Any
 
 from tradewind import settings
 from tradewind.sdk import plugins, policies, scope
-from tradewind.sdk.arguments import InvalidValue
+from tradewind.sdk.arguments import InvalidValue, not_supported
 from tradewind.sdk.dag import DAG
 from tradewind.sdk.discovery import might_contain_dag
 from tradewind.sdk.mapping import MappedOperator
@@ -24,6 +24,7 @@ from tradewind.sdk.references import leaves_of
 from tradewind.sdk.templates import has_markup
 
 _AIRFLOW_3 = ("airflow.sdk", "airflow.providers.standard")
+_STATE_STORES = ("task_state_store", "asset_state_store")
 
 
 def prepare_path() -> None:
@@ -45,6 +46,7 @@ def evaluate(path: str) -> dict[str, DAG]:
     for location, source in _sources(path):
         made = _run(location, source)
         _refuse_ambiguity(made, source)
+        _refuse_state_stores(made, source)
         # Of two with one id, the later wins: files often call a `@dag` function twice.
         for dag in {dag.dag_id: dag for dag in made}.values():
             dag.fileloc = location
@@ -136,6 +138,17 @@ def _refuse_ambiguity(dags: list[DAG], source: bytes) -> None:
                 "airflow_dialect to 2 or 3, import DAG from airflow.sdk (3) or from tradewind (2), "
                 f"or set {' and '.join(dag.left_to_dialect)}."
             )
+
+
+def _refuse_state_stores(dags: list[DAG], source: bytes) -> None:
+    """Tasks reach these through their context, so nothing else would show the need before one runs."""
+    if b"_state_store" not in source or not (dag := next((each for each in dags if each.dialect == 3), None)):
+        return
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.arg(arg=name) | ast.Subscript(slice=ast.Constant(value=str(name))) if name in _STATE_STORES:
+                with scope.blaming(dag):
+                    not_supported(f"{name} (state stores)", "Keep the state in a Variable.")
 
 
 def _warm_up(dag: DAG) -> None:

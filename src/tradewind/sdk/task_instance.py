@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import chain, takewhile
@@ -25,6 +26,17 @@ from tradewind.sdk.logs import LoggingMixin
 from tradewind.sdk.mapping import MappedOperator
 from tradewind.sdk.operator import BaseOperator
 from tradewind.sdk.xcom import LazyXComSequence, TaskInstanceKey
+
+_FROM_TASK = (
+    "custom_operator_name",
+    "executor",
+    "executor_config",
+    "pool_slots",
+    "priority_weight",
+    "queue",
+    "run_as_user",
+    "task_display_name",
+)
 
 
 class TaskInstance(LoggingMixin):
@@ -92,7 +104,7 @@ class TaskInstance(LoggingMixin):
             return getattr(self.dag_run, name)
         if name in ("operator", "operator_name"):
             return self.task and getattr(self.task, "task_type" if name == "operator" else name)
-        if name in ("queue", "pool_slots", "priority_weight", "executor", "executor_config", "task_display_name"):
+        if name in _FROM_TASK:
             return self.task and getattr(self.task, name)
         raise AttributeError(f"A task instance has no attribute {name!r}.")
 
@@ -113,6 +125,22 @@ class TaskInstance(LoggingMixin):
     @property
     def duration(self) -> float | None:
         return (self.end_date - self.start_date).total_seconds() if self.start_date and self.end_date else None
+
+    @property
+    def pid(self) -> int | None:
+        return os.getpid() if self.is_running_here else None
+
+    @property
+    def is_mapped(self) -> bool:
+        return self.map_index != UNMAPPED
+
+    @property
+    def prev_attempted_tries(self) -> int:
+        return self.try_number
+
+    @property
+    def next_try_number(self) -> int:
+        return self.try_number + 1
 
     @property
     def next_method(self) -> str | None:
@@ -155,6 +183,7 @@ class TaskInstance(LoggingMixin):
 
     previous_ti = property(get_previous_ti)
     previous_ti_success = property(lambda self: self.get_previous_ti(RunState.SUCCESS))
+    previous_start_date_success = property(lambda self: self.get_previous_start_date(RunState.SUCCESS))
 
     @staticmethod
     def get_dagrun_state(dag_id: str, run_id: str) -> str:
@@ -263,21 +292,26 @@ class TaskInstance(LoggingMixin):
     def _matches(self, request: GetXComs) -> Iterator[records.XCom]:
         """The site's matches, and this instance's own values that have not reached the site."""
         stored = xcom.find(request, self.dag_run.ask) if self.dag_run.id or self.is_running_here else iter(())
-        own = (
-            (request.dag_id, request.run_id) == (self.dag_id, self.run_id)
+        held = [match for ti in self.dag_run.unstored or [self] for match in ti._held_matches(request)]
+        if not held:
+            return stored
+        rest = [match for match in stored if not (match.key in self.held and self._owns(match))]
+        return iter(sorted(held + rest, key=lambda match: (match.run_id != self.run_id, match.map_index)))
+
+    def _held_matches(self, request: GetXComs) -> list[records.XCom]:
+        if not (
+            self.held
+            and (request.dag_id, request.run_id) == (self.dag_id, self.run_id)
             and self.task_id in (request.task_ids or [self.task_id])
             and self.map_index in (request.map_indexes or [self.map_index])
-        )
-        if not (own and self.held):
-            return stored
+        ):
+            return []
         where: dict[str, Any] = {name: getattr(self, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
-        held = [
+        return [
             records.XCom(**where, logical_date=self.logical_date, key=key, value=value, timestamp=timezone.utcnow())
             for key, value in self.held.items()
             if request.key in (None, key)
         ]
-        rest = [match for match in stored if not (match.key in self.held and self._owns(match))]
-        return iter(sorted(held + rest, key=lambda match: (match.run_id != self.run_id, match.map_index)))
 
     def _owns(self, match: records.XCom) -> bool:
         return (match.run_id, match.task_id, match.map_index) == (self.run_id, self.task_id, self.map_index)
@@ -315,7 +349,8 @@ class TaskInstance(LoggingMixin):
                 task.pre_execute(context)
                 result = None if mark_success else complete(task.execute(context), context)
                 if result is not None and task.do_xcom_push:
-                    self.xcom_push(RETURN_KEY, result)
+                    for key, value in {**(result if task.multiple_outputs else {}), RETURN_KEY: result}.items():
+                        self.xcom_push(key, value)
                 task.post_execute(context, result)
                 self.state = TaskState.SUCCESS
             except AirflowSkipException:
