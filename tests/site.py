@@ -23,7 +23,7 @@ from tradewind.store import dags, runs, tasks, xcoms
 from tradewind.store.schema import open_store
 
 COMMAND = [sys.executable, "-m", "tradewind"]
-PATIENCE = 60
+PATIENCE = float(os.environ.get("TEST_PATIENCE", 60))  # seconds until a wait gives up
 
 # What `Site.dag` puts before a test's own code. `note` and `wait_for` let a task and its test talk through files.
 PREAMBLE = """\

@@ -165,6 +165,7 @@ def test_threads_forks_and_subprocesses_of_a_task_reach_the_site(site):
 
         def work(ti):
             Variable.set("colour", "teal")
+            assert Variable.keys("col") == ["colour"]
             with ThreadPoolExecutor(8) as threads:
                 list(threads.map(lambda n: ti.xcom_push(f"k{n}", n), range(40)))
                 pulled = list(threads.map(lambda n: ti.xcom_pull("a", key=f"k{n}"), range(40)))
@@ -227,7 +228,7 @@ def test_a_log_has_all_output_and_no_secret(site):
     for line in ["printed ***", "logged ***", "raw \\xc6 ***", "from C", "ValueError: ***"]:
         assert line in log
     assert "s3cr3t" not in log + task.error + task.rendered + site.output()
-    assert not any(b"s3cr3t" in file.read_bytes() for file in site.store.folder.glob("*.db*"))
+    assert not any(b"s3cr3t" in file.read_bytes() for file in site.store.folder.glob("*.db*") if file.is_file())
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="changing user without sudo needs root")
@@ -256,3 +257,29 @@ def test_a_request_that_cannot_be_answered_fails_only_its_task(site):
     )
     assert site.states(run) == {"odd": "failed", "next": "success"}
     assert "GetXComs failed" in site.tasks(run)["odd"].error
+
+
+def test_a_callback_or_a_thread_that_never_ends_neither_holds_nor_repeats_the_task(site):
+    run = run_one(
+        site,
+        """
+        import threading
+
+        def leaves_a_thread():
+            note("ran", "thread")
+            threading.Thread(target=time.sleep, args=[600], name="consumer").start()
+
+        with DAG("d", schedule=None, default_args={"retries": 1, "execution_timeout": timedelta(seconds=2)}):
+            py("thread", leaves_a_thread)
+            py("callback", lambda: note("ran", "callback"), on_success_callback=lambda _: time.sleep(600))
+        """,
+        core__task_success_overtime=3,
+    )
+    assert (run.state, sorted(site.notes("ran"))) == ("success", ["callback", "thread"])
+    assert "consumer" in site.log(run, "thread")
+
+
+def test_a_task_that_its_own_evaluation_never_has_fails_and_says_why(site):
+    run = run_one(site, "import uuid\nwith DAG('d', schedule=None): py(f't{uuid.uuid4().hex}')")
+    (failed,) = [task for task in site.tasks(run).values() if task.state == "failed"]
+    assert "no longer defines task" in failed.error

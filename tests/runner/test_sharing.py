@@ -112,3 +112,12 @@ def test_a_library_is_imported_once_unless_the_file_prepares_for_it(site):
     site.dag("without", "ALREADY = 'yaml' in sys.modules" + probe.format("without"))
     site.start()
     assert [site.xcom(site.run(name), "a") for name in ("plain", "tuned", "without")] == [True, False, False]
+
+
+def test_a_task_sees_what_its_parent_wrote_to_a_database_that_the_file_reads(site):
+    top = """
+import contextlib, sqlite3
+with contextlib.closing(sqlite3.connect(NOTES / "db")) as db:
+    (FOUND,) = db.execute("PRAGMA user_version").fetchone()"""
+    _, a, b = run_pair(site, top, "sqlite3.connect(NOTES / 'db').execute('PRAGMA user_version = 7')")
+    assert (a[1], b[1]) == (0, 7)

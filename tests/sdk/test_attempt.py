@@ -54,7 +54,8 @@ def test_the_outcome_is_held_before_a_callback_runs(dag):
     assert order == ["success", "callback"]
 
 
-def test_errors_and_rendered_fields_are_masked(dag, monkeypatch):
+def test_errors_and_rendered_fields_are_masked(dag, monkeypatch, caplog):
+    caplog.set_level("CRITICAL")  # xdist cannot carry the lone surrogate that would be logged
     monkeypatch.setattr(site, "masker", Masker(["hunter2"]))
 
     @task

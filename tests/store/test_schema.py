@@ -47,7 +47,7 @@ def test_commits_are_synced_and_files_are_private(site):
         assert db.connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
     folder = site.store.folder
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    assert {stat.S_IMODE(file.stat().st_mode) for file in [*folder.glob("*.db*"), folder / "fernet.key"]} == {0o600}
+    assert {stat.S_IMODE(file.stat().st_mode) for file in folder.iterdir() if file.is_file()} == {0o600}
 
 
 def test_values_outlive_a_change_of_key_or_say_why_not(site):

@@ -1,9 +1,12 @@
 """The commands that run the site, and the one that checks on it."""
 
+import fcntl
 import logging
 import os
 import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -66,9 +69,23 @@ def scheduler(log_file: Path | None, pid: Path | None, subdir: Path | None, num_
         os.environ["TRADEWIND__CORE__DAGS_FOLDER"] = str(subdir)
         settings.current.cache_clear()
     if pid:
-        pid.write_text(f"{os.getpid()}\n")
-        click.get_current_context().call_on_close(lambda: pid.unlink(missing_ok=True))
+        click.get_current_context().with_resource(_pid_file(pid))
     _serve(upgrade=False, log_file=log_file)
+
+
+@contextmanager
+def _pid_file(path: Path) -> Iterator[None]:
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ConflictError(f"{path} belongs to a scheduler that is running. Give this one another.") from None
+        file.truncate(0)
+        print(os.getpid(), file=file, flush=True)
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
 
 
 def _serve(*, upgrade: bool, log_file: Path | None = None) -> None:
@@ -84,6 +101,8 @@ def _serve(*, upgrade: bool, log_file: Path | None = None) -> None:
     store = site.open_store(upgrade=upgrade)
     _log.info("Home: %s", current.home)
     _log.info("DAG files: %s", current.dags_folder)
+    if current.executor == "SequentialExecutor":
+        _log.warning("[core] executor is SequentialExecutor: tasks run one at a time. LocalExecutor works on SQLite.")
     for ignored in current.ignored():
         _log.warning("This setting has no effect: %s", ignored)
     serve(store)

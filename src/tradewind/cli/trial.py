@@ -147,4 +147,5 @@ def _meant(store: Store, dag_id: str, when: str | None) -> str | datetime | None
 
 def _report(task: TaskInstance) -> None:
     if task.state not in (TaskState.NONE, TaskState.SCHEDULED):
-        note(f"{label(task)}: {coloured(task.state)}")
+        until = f" until {task.wake_at.astimezone():%H:%M:%S}" if task.wake_at else ""
+        note(f"{label(task)}: {coloured(task.state)}{until}")

@@ -29,6 +29,7 @@ _SLEEPING = (TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE, TaskState.DEFE
 class Attempts:
     def __init__(self, run: LiveRun) -> None:
         self.run = run
+        self.dag = run.dag
         self.shared = run.shared
         self.closed = False
         self.launches = 0

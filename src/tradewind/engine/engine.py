@@ -24,6 +24,7 @@ class Engine:
 
     def __init__(self, now: datetime, parallelism: int, new_id: Callable[[], str], duty: Duty = Duty.ALL) -> None:
         self._shared = Shared(now, new_id, Dispatcher(parallelism), duty)
+        self.focus: LiveDag | None = None  # the DAG being worked on, which is the one to blame for an exception
         self._dags: dict[str, LiveDag] = {}
         self._let_go: set[str] = set()  # jobs of runs that were replaced, unless the replacement takes them over
 
@@ -83,7 +84,9 @@ class Engine:
         """A result that comes twice, or for a job that nobody waits for any more, is ignored."""
         self._open_runs()
         if entry := self._shared.jobs.get(job_id):
+            self.focus = entry[0].dag
             entry[0].ended(job_id, entry[1], result)
+            self.focus = None
         elif answered := self._shared.questions.pop(job_id, None):
             answered(result)
 
@@ -98,15 +101,20 @@ class Engine:
         self._open_runs()
         shared.out.stops.extend((job_id, None) for job_id in self._let_go if job_id not in shared.jobs)
         self._let_go.clear()
-        shared.timers.fire(shared.now)
+        for owner, action in shared.timers.due(shared.now):
+            self.focus = owner.dag
+            action()
         to_plan = self._settle()
         if not shared.draining:
             for attempts, task in shared.dispatcher.admit(_still_waiting):
+                self.focus = attempts.dag
                 attempts.launch(task)
         shared.stirred_runs.clear()  # a launch frees no other task
         for dag in to_plan:
+            self.focus = dag
             if dag.plan():
                 dag.stir()  # a run that exists already is not made again, which would leave room for the next
+        self.focus = None
         decisions, shared.out = shared.out, Decisions()
         decisions.starts = [start for start in decisions.starts if start.job_id in shared.jobs]  # a watch may be over
         return decisions
@@ -120,16 +128,20 @@ class Engine:
         if unopened := self._shared.unopened:
             self._shared.unopened = {}
             for run in unopened:
+                self.focus = run.dag
                 run.dag.open(run)
+            self.focus = None
 
     def _settle(self) -> dict[LiveDag, None]:
         shared, seen = self._shared, dict[LiveDag, None]()
         while shared.stirred_runs or shared.stirred_dags:
             if shared.stirred_runs:
-                shared.stirred_runs.popitem()[0].settle()
+                run, _ = shared.stirred_runs.popitem()
+                self.focus = run.dag
+                run.settle()
             else:
                 dag, _ = shared.stirred_dags.popitem()
-                seen[dag] = None
+                self.focus, seen[dag] = dag, None
                 dag.settle()
         return seen
 

@@ -73,10 +73,12 @@ class Planner:
         record = self.dag.record
         if self._planned:
             return record.next
+        if record.broken or not record.present:
+            return None
         if not isinstance(record.spec.schedule, Custom):
             self._note(next_slot(record.spec.schedule, record.last, record.spec.window, self.shared.now))
             return record.next
-        if not self._asking and record.present and not record.broken:
+        if not self._asking:
             self._asking = True
             self.shared.ask(NextSlot(record.spec.dag_id, record.last), self._answered)
         return None

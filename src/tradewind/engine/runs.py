@@ -146,7 +146,9 @@ class LiveRun:
     def _conclude(self) -> None:
         nodes = self.progress.nodes
         leaves = self.dag.graph.leaves(task_id for task_id, node in nodes.items() if node.instances)
-        if any(nodes[leaf].own.failed for leaf in leaves):
+        if self.record.ends_as:
+            self.end(self.record.ends_as, "marked")
+        elif any(nodes[leaf].own.failed for leaf in leaves):
             self.end(RunState.FAILED, "task_failure")
         else:
             self.end(RunState.SUCCESS, "success")

@@ -1,8 +1,9 @@
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from datetime import datetime
 from heapq import heappop, heappush
 from itertools import count
+from typing import Any
 
 
 class Timers:
@@ -35,8 +36,9 @@ class Timers:
             heappop(self._heap)
         return self._heap[0][0] if self._heap else None
 
-    def fire(self, now: datetime) -> None:
+    def due(self, now: datetime) -> Iterator[tuple[Any, Callable[[], None]]]:
+        """The owner and the action of each timer whose time has come."""
         while (when := self.next()) is not None and when <= now:
             owner, name, action = self._live[heappop(self._heap)[1]]
             self.cancel(owner, name)
-            action()
+            yield owner, action

@@ -13,7 +13,7 @@ from tradewind.compat import shim
 from tradewind.executors.base import Listener
 from tradewind.model.environment import TOKEN_VARIABLE
 from tradewind.runner.link import Link
-from tradewind.runner.logbook import Logbook
+from tradewind.runner.logbook import Logbook, is_held
 from tradewind.runner.messages import Attach, Orders, Reply, ToScheduler
 from tradewind.settings import Settings
 
@@ -22,12 +22,12 @@ _MESSAGES = msgpack.Decoder(ToScheduler)
 
 
 class LocalExecutor:
-    def __init__(self, settings: Settings, scratch: Path | None = None, *, echo: bool = False) -> None:
-        """With a `scratch` folder, the supervisor and the logs are this caller's own instead of the site's."""
+    def __init__(self, settings: Settings, folder: Path, *, private: bool = False, echo: bool = False) -> None:
+        """A `private` supervisor ends with its caller, and keeps its logs in `folder` with the rest of its files."""
         self._settings = settings
-        self._private = scratch is not None
-        self._folder = scratch or settings.state_folder
-        self._log_folder = scratch / "logs" if scratch else settings.log_folder
+        self._private = private
+        self._folder = folder
+        self._log_folder = folder / "logs" if private else settings.log_folder
         self._echo = echo
         self._link: Link[ToScheduler] | None = None
         self._child: subprocess.Popen[bytes] | None = None
@@ -43,10 +43,11 @@ class LocalExecutor:
                 key=key,
                 generation=generation,
                 environment=self._environment(),
-                folder=str(Path.cwd()),
+                folder=str(_working_folder() or settings.home),
                 log_folder=str(self._log_folder),
                 import_timeout=settings.import_timeout,
                 kill_grace=settings.kill_grace,
+                overtime=settings.getfloat("core", "task_success_overtime"),
                 fresh_interpreter=settings.fresh_interpreter,
                 echo=self._echo,
             )
@@ -69,7 +70,7 @@ class LocalExecutor:
 
     def _reach(self) -> tuple[socket.socket, str] | None:
         logbook = Logbook.read(self._folder)
-        if logbook is None or logbook.complete:
+        if logbook is None or logbook.complete or not is_held(self._folder):  # it may be a copy of another's
             return None
         connection = socket.socket(socket.AF_UNIX)
         try:
@@ -97,7 +98,16 @@ class LocalExecutor:
     def _environment(self) -> dict[bytes, bytes]:
         """This process's own, with the shim in front so that a task's subprocesses find `airflow`."""
         environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+        environment["TRADEWIND_HOME"] = str(self._settings.home)  # it may have been given as a relative path
         commands = shim.write_command(self._folder / "bin").parent
         for name, folder in (("PATH", commands), ("PYTHONPATH", shim.FOLDER)):
             environment[name] = os.pathsep.join(filter(None, [str(folder), environment.get(name)]))
         return {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
+
+
+def _working_folder() -> Path | None:
+    """None if it has been deleted or cannot be entered, as after `sudo -u` from someone else's home."""
+    with suppress(OSError):
+        if os.access(folder := Path.cwd(), os.X_OK):
+            return folder
+    return None

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _AT_ONCE = 2 * (os.cpu_count() or 1)
 _SLOW = 1.0  # a file that has taken this long no longer counts against the number being evaluated
+_MOST_DISPUTES = 4
 _MOST_PATIENCE = 20  # times `reload_interval`
 
 
@@ -37,6 +38,7 @@ class _Memo:
     at: float = field(default_factory=time.monotonic)
     content: str = ""
     quiet: int = 0  # how many evaluations in a row have given that content
+    dispute: tuple[str, float, int] = ("", 0, 0)  # about which source, when last, and over how many evaluations
 
 
 class Loader:
@@ -76,6 +78,19 @@ class Loader:
 
     def want(self, path: str) -> None:
         self._wanted[path] = None
+
+    def disputed(self, path: str) -> bool:
+        """A job found the file other than it is here. Returns whether that goes on however often it is loaded."""
+        self.want(path)
+        memo, file, now = self._memos.get(path), self.files.get(path), time.monotonic()
+        if not memo or not file:
+            return False
+        digest, at, rounds = memo.dispute
+        if file.error or digest != file.digest or now - at > 4 * self._settings.import_timeout:
+            memo.dispute = (file.digest, now, 0)
+        elif memo.at > at:
+            memo.dispute = (digest, now, rounds + 1)
+        return memo.dispute[2] >= _MOST_DISPUTES
 
     def value_changed(self, name: str) -> None:
         for flight in self._flights.values():

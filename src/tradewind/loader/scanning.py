@@ -20,7 +20,8 @@ class Differences:
 
 
 def site_folders(settings: Settings) -> list[Path]:
-    return [settings.dags_folder, EXAMPLES] if settings.load_examples else [settings.dags_folder]
+    """Plugins are evaluated too, so that their faults are reported like those of DAG files."""
+    return [settings.dags_folder, settings.plugins_folder, *[EXAMPLES] * settings.load_examples]
 
 
 class Scanner:
@@ -35,6 +36,8 @@ class Scanner:
         differences, found = Differences(), set()
         for root in self._roots:
             for path in map(str, [root] if root.is_file() else dag_files(root)):
+                if path in found:
+                    continue
                 record = known.get(path)
                 if record and unchanged(record.reads) and (not environment or _same_environment(record)):
                     found.add(path)

@@ -4,7 +4,6 @@ A request may be delivered twice, when it was in flight during an outage, so rep
 """
 
 from datetime import datetime
-from functools import cache
 from typing import Any, Generic, TypeVar, get_args
 
 from msgspec import Struct
@@ -36,6 +35,10 @@ class SetVariable(Request[None]):
 
 class DeleteVariable(Request[bool]):
     key: str
+
+
+class ListVariables(Request[list[str]]):
+    """The keys of those that are stored."""
 
 
 class GetConnection(Request[ConnectionRecord | None]):
@@ -150,6 +153,7 @@ SiteRequest = (
     GetVariable
     | SetVariable
     | DeleteVariable
+    | ListVariables
     | GetConnection
     | PutChunk
     | GetChunk
@@ -165,6 +169,5 @@ SiteRequest = (
 )
 
 
-@cache
 def reply_type(kind: type[Request[Any]]) -> Any:
     return get_args(kind.__orig_bases__[0])[0]  # type: ignore[attr-defined]

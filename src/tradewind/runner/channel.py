@@ -1,5 +1,6 @@
 """Length-prefixed messages over a socket, for a process that has nothing else to do while it waits."""
 
+import os
 import socket
 import struct
 from typing import Any, Generic, TypeVar
@@ -19,6 +20,16 @@ def frame(message: Any) -> bytes:
     if len(body) > MAX_MESSAGE:
         raise ValueError(f"A message of {len(body):,} bytes is over the limit of {MAX_MESSAGE:,}.")
     return HEADER.pack(len(body)) + body
+
+
+def take_standard_input() -> socket.socket:
+    """The connection that this process was started with. Its own children find nothing there."""
+    connection = socket.socket(fileno=os.dup(0))
+    connection.setblocking(True)
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    return connection
 
 
 class Channel(Generic[Message]):

@@ -13,6 +13,7 @@ from tradewind.runner.channel import Channel
 from tradewind.runner.messages import REFUSALS, Ask, Reply
 
 _REPLIES = msgpack.Decoder(Reply)
+_VALUES = {kind: msgpack.Decoder(reply_type(kind)) for kind in Request.__subclasses__()}  # made before any fork
 
 
 class Client:
@@ -29,7 +30,7 @@ class Client:
     def __call__(self, request: Request[Any]) -> Any:
         self.used = True
         if self.answers and (packed := self.answers.pop(msgpack.encode(request), None)):
-            return msgpack.decode(packed, type=reply_type(type(request)))
+            return _VALUES[type(request)].decode(packed)
         try:
             channel = self._idle.pop()
         except IndexError:
@@ -45,7 +46,7 @@ class Client:
         self._idle.append(channel)
         if reply.refusal:
             raise REFUSALS.get(reply.refusal[0], UserError)(reply.refusal[1])
-        return msgpack.decode(reply.value, type=reply_type(type(request)))
+        return _VALUES[type(request)].decode(reply.value)
 
     def hang_up(self) -> None:
         while self._idle:

@@ -80,14 +80,14 @@ def load_error(fault: BaseException, path: str) -> LoadError:
     report = traceback.TracebackException.from_exception(fault)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_CODE)]
     line = next((frame.lineno for frame in reversed(report.stack) if frame.filename.startswith(path)), None)
+    if line is None and isinstance(blamed := getattr(fault, "line", None), int):  # found after the file had run
+        line = blamed
     message = f"{type(fault).__name__}: {fault}"
     if isinstance(fault, SyntaxError) and fault.filename == path:
         line, message = fault.lineno, f"{type(fault).__name__}: {fault.msg}"
     elif isinstance(fault, SystemExit):
         message = f"The file exited, with status {fault.code!r}, while it was being evaluated."
-    return LoadError(
-        _storable(" ".join(message.split())), line or getattr(fault, "line", None), _storable("".join(report.format()))
-    )
+    return LoadError(_storable(" ".join(message.split())), line, _storable("".join(report.format())))
 
 
 def descriptors() -> int:

@@ -32,6 +32,7 @@ class Attach(_Message):
     log_folder: str
     import_timeout: float
     kill_grace: float
+    overtime: float
     fresh_interpreter: bool
     echo: bool = False
 
@@ -141,7 +142,7 @@ class Evaluated(_Message):
 
 
 class Hold(_Message):
-    """The task's result, to stand if its process dies in a callback."""
+    """The task's result, to stand if its process dies or hangs in a callback or a thread."""
 
     outcome: Outcome
 

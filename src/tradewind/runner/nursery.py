@@ -13,6 +13,7 @@ import signal
 import site
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
@@ -62,7 +63,8 @@ class _Parent:
 
     def _fork_ahead(self) -> None:
         if self.usable and len(self._spares) < self._wanted:
-            self._spares.append(self.process.fork())
+            with suppress(OSError):
+                self._spares.append(self.process.fork())
 
 
 class _Libraries(_Parent):
@@ -88,6 +90,7 @@ class _Evaluation(_Parent):
             self.usable
             and code.digest == self.summary.digest
             and code.not_before <= self.revision
+            and (code.revision <= self.revision or not reads.outside)  # an earlier task may have changed its answers
             and (code.values_changed <= self.revision or not reads.values)
             and asyncio.get_running_loop().time() < self._expires
             and unchanged(reads)
@@ -99,15 +102,24 @@ class Nursery:
         self._registry = registry
         self._config = config
         self._loop = asyncio.get_running_loop()
-        self._root = self._spawn_root()
+        self._root: _Parent | None = None
         self._libraries: dict[tuple[str, ...], _Libraries] = {}
         self._barred: set[str] = set()
         self._evaluations: dict[str, _Evaluation] = {}
         self._under_way: dict[str, tuple[Code, list[Customer]]] = {}
         self._unshareable: set[str] = set()
         self._closed = False
+        with suppress(OSError):  # the first job reports it
+            self._living_root()
 
     def serve(self, customer: Customer) -> None:
+        try:
+            self._serve(customer)
+        except OSError as error:  # out of descriptors, memory or processes
+            self._under_way.pop(customer.job.code.path, None)
+            customer.refuse(f"No process could be started for it: {error}")
+
+    def _serve(self, customer: Customer) -> None:
         job, code = customer.job, customer.job.code
         evaluation, under_way = self._evaluations.get(code.path), self._under_way.get(code.path)
         if isinstance(job.work, Load) or code.path in self._unshareable or self._fresh(job):
@@ -122,11 +134,13 @@ class Nursery:
 
     def close(self) -> None:
         self._closed = True
-        for parent in (*self._evaluations.values(), *self._libraries.values(), self._root):
+        for parent in (*self._evaluations.values(), *self._libraries.values(), *filter(None, [self._root])):
             parent.retire()
 
-    def _spawn_root(self) -> _Parent:
-        return _Parent(Process.spawn(self._registry, self._config.environment, self._config.folder), 1)
+    def _living_root(self) -> _Parent:
+        if self._root is None or not self._root.usable:
+            self._root = _Parent(Process.spawn(self._registry, self._config.environment, self._config.folder), 1)
+        return self._root
 
     def _fresh(self, job: Job) -> bool:
         return self._config.fresh_interpreter or _needs_sudo(job.user)
@@ -137,11 +151,10 @@ class Nursery:
         if self._closed:
             self._fail(customers, "The scheduler was restarted.")
             return
-        if not self._root.usable:
-            self._root = self._spawn_root()
+        root = self._living_root()
         if self._fresh(job):
-            process = self._root.process.fork(fresh=True, sudo=job.user if _needs_sudo(job.user) else None)
-        elif parent := self._parent_with(job.code.libraries, partial(self._evaluate, customers)):
+            process = root.process.fork(fresh=True, sudo=job.user if _needs_sudo(job.user) else None)
+        elif parent := self._parent_with(job.code.libraries, partial(self._serve_again, customers)):
             process = parent.child()
         else:
             return
@@ -162,11 +175,18 @@ class Nursery:
                 timer.cancel()
             if timers and self._loop.time() > timers[0].when():
                 cause = f"Evaluating the file took longer than dagbag_import_timeout ({timeout:g} s)."
+            elif _needs_sudo(job.user):
+                cause = f"It could not be run as {job.user} through sudo, which must need no password. {cause}"
             process.kill()
-            self._fail(customers, f"{cause}\n{process.output.tail or self._root.process.output.tail}".strip())
+            self._fail(customers, f"{cause}\n{process.output.tail or root.process.output.tail}".strip())
 
         process.on_message, process.on_death = evaluated, died
         process.link.send(Evaluate(job.code.path))
+
+    def _serve_again(self, customers: list[Customer]) -> None:
+        self._no_longer_under_way(customers)
+        for customer in customers:
+            self.serve(customer)
 
     def _evaluated(self, process: Process, summary: Evaluated, customers: list[Customer]) -> None:
         first, *others = customers
@@ -191,8 +211,7 @@ class Nursery:
             self._evaluations[code.path] = evaluation
             self._loop.call_later(evaluation.lifetime, self._expire, code.path, evaluation)
             first.begin(evaluation.child())
-        for customer in others:
-            self.serve(customer)
+        self._serve_again(others)
 
     def _fail(self, customers: list[Customer], cause: str) -> None:
         self._no_longer_under_way(customers)
@@ -200,7 +219,7 @@ class Nursery:
             customer.refuse(cause)
 
     def _no_longer_under_way(self, customers: list[Customer]) -> None:
-        path = customers[0].job.code.path
+        path = customers[0].job.code.path if customers else ""
         if path in self._under_way and self._under_way[path][1] is customers:
             del self._under_way[path]
 
@@ -212,7 +231,7 @@ class Nursery:
         """The parent that has these libraries imported. If it is not ready, `try_again` is called when it is."""
         libraries = tuple(name for name in wanted if name not in self._barred)
         if not libraries:
-            return self._root
+            return self._living_root()
         parent = self._libraries.get(libraries)
         if parent and parent.waiting is None and (not parent.usable or parent.installed != _installed()):
             self._evict(libraries, parent)
@@ -228,7 +247,7 @@ class Nursery:
         return parent
 
     def _preload(self, libraries: tuple[str, ...]) -> _Libraries:
-        parent = _Libraries(self._root.child())
+        parent = _Libraries(self._living_root().child())
         timer = self._loop.call_later(max(self._config.import_timeout, 30), parent.process.kill)
 
         def settled(unsafe: tuple[str, ...]) -> None:

@@ -58,7 +58,9 @@ def perform(job: Job, evaluation: Evaluation, hold: Callable[[Outcome], None]) -
             if job.user:
                 _become(job.user)
             result = carry_out(work, dag, hold)
-            _wind_down(wait=not isinstance(result, Outcome) or result.state is not TaskState.FAILED)
+            if isinstance(result, Outcome) and result.state is not TaskState.FAILED:
+                _join_threads(result, hold)
+            _wind_down()
     except BaseException as error:
         log.exception("The job did not end cleanly.")
         if result is None or (isinstance(result, Outcome) and result.state is TaskState.SUCCESS):
@@ -102,10 +104,16 @@ def _become(user: str) -> None:
         os.environ.update(HOME=account.pw_dir, USER=user, LOGNAME=user)
 
 
-def _wind_down(*, wait: bool) -> None:
-    """Do what the interpreter would on its way out, so that a task's effects are complete when it reports."""
-    if wait and threading.active_count() > 1:
+def _join_threads(outcome: Outcome, hold: Callable[[Outcome], None]) -> None:
+    if threading.active_count() > 1:
+        hold(outcome)  # a thread that never ends must not make the task run again
+        if names := [each.name for each in threading.enumerate()[1:] if not each.daemon]:
+            log.info("Waiting for the task's threads: %s.", ", ".join(names))
         threading._shutdown()  # type: ignore[attr-defined]
+
+
+def _wind_down() -> None:
+    """Do what the interpreter would on its way out, so that a task's effects are complete when it reports."""
     atexit._run_exitfuncs()
     # What was inherited is frozen, so these are the streams that the task itself left open.
     for stream in sorted((each for each in gc.get_objects() if issubclass(type(each), _Stream)), key=_outermost_first):

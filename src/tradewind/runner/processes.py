@@ -47,7 +47,7 @@ class Process:
         self._status: int | None = None
         self._when_born: list[Callable[[], None]] = []
         ours, theirs = socket.socketpair()
-        reader, writer = os.pipe()
+        reader, writer = os.pipe()  # if this fails, the sockets close themselves
         self._their_ends = (theirs.detach(), writer)
         self.link: Link[FromProcess] = Link(ours, _MESSAGES, self._received, self._hung_up)
         self.output: Output = Output(reader, Masker(parent.output.masker.secrets if parent else ()))

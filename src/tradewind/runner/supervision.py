@@ -15,7 +15,7 @@ from tradewind.runner.nursery import Nursery
 from tradewind.runner.output import LogFile
 from tradewind.runner.processes import Process
 
-_CALLBACK_GRACE = 30  # for the callbacks of a task that has already obeyed a stop
+_AFTER_A_STOP = 30  # for the callbacks of a task that has already obeyed a stop
 
 
 @dataclass(slots=True)
@@ -92,7 +92,7 @@ class Attempt:
         assert self._process is not None
         if isinstance(message, Hold):
             self._held = message.outcome
-            self._after(_CALLBACK_GRACE if self._interrupted else None, self._process.kill)
+            self._after(_AFTER_A_STOP if self._interrupted else self._workshop.config.overtime, self._process.kill)
         elif isinstance(message, Report):
             if self._interrupted or message.interrupted:
                 self._process.kill()
@@ -103,7 +103,7 @@ class Attempt:
         assert self._process is not None
         if self._held:
             if self._log:
-                self._log.note(f"A callback did not finish. {cause}", "ERROR")
+                self._log.note(f"A callback or a thread did not finish. The task's result stands. {cause}", "ERROR")
             self._finish(self._held)
         elif self._process.link.unread and not self._interrupted:
             self._finish(NotStarted(cause))
@@ -120,6 +120,8 @@ class Attempt:
                 self._log.note(result.cause, "ERROR")
             elif isinstance(result, Outcome):
                 self._log.note(f"Ended in {self.stopped_as or result.state}.")
+            elif isinstance(result, NotStarted):
+                self._log.note(f"It did not start: {result.cause}", "WARNING")
             self._log.close()
         self._workshop.report(self.job.id, result)
 
@@ -127,11 +129,14 @@ class Attempt:
 class TriggerHost:
     """The watches that share one process. Any of them may block it or crash it, but nothing else."""
 
-    def __init__(self, workshop: Workshop, job: Job, run_alone: Callable[[Job], object] | None) -> None:
-        self.job = job
-        self.jobs = {job.id: job}
+    def __init__(
+        self, workshop: Workshop, jobs: list[Job], rehost: Callable[[list[Job]], object], *, suspected: bool
+    ) -> None:
+        self.job = job = jobs[0]
+        self.jobs = {each.id: each for each in jobs}
         self._workshop = workshop
-        self._run_alone = run_alone
+        self._rehost = rehost
+        self._sole_suspect = suspected and len(jobs) == 1
         self._log = workshop.log_of(job)
         self._process: Process | None = None
 
@@ -162,12 +167,12 @@ class TriggerHost:
             self._finish(message.job_id, message.result)
 
     def _died(self, cause: str) -> None:
-        """Nothing says which trigger did it, so each runs again alone. One that kills its own process has failed."""
-        for job in list(self.jobs.values()):
-            if self._run_alone is None:
-                self._finish(job.id, Fired(error=f"The trigger crashed. {cause}"))
-            else:
-                self._run_alone(self.jobs.pop(job.id))
+        """Nothing says which trigger did it, so they run again in halves, until one crashes a process of its own."""
+        if self._sole_suspect:
+            self._finish(self.job.id, Fired(error=f"The trigger crashed. {cause}"))
+        jobs, self.jobs = list(self.jobs.values()), {}
+        for half in filter(None, (jobs[::2], jobs[1::2])):
+            self._rehost(half)
         self._close_if_idle()
 
     def _finish(self, job_id: str, result: Result) -> None:

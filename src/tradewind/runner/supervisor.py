@@ -11,7 +11,6 @@ import signal
 import socket
 import sys
 import tempfile
-from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -22,8 +21,9 @@ from tradewind.model.jobs import Job, Result, Watch
 from tradewind.model.requests import Mask, WhyStopped
 from tradewind.model.states import TaskState
 from tradewind.runner import trees
+from tradewind.runner.channel import take_standard_input
 from tradewind.runner.link import Link
-from tradewind.runner.logbook import Logbook
+from tradewind.runner.logbook import LOCK, Logbook
 from tradewind.runner.messages import Ask, Attach, FromScheduler, Orders, Printed, Question, Reply, Report, Welcome
 from tradewind.runner.nursery import Nursery
 from tradewind.runner.processes import Process
@@ -129,13 +129,12 @@ class Supervisor:
             host.add(job)
         else:
             self._hosts = {code: each for code, each in self._hosts.items() if each.jobs}
-            self._hosts[job.code.path, job.code.digest] = self._host(job, alone=False)
+            self._hosts[job.code.path, job.code.digest] = self._host([job], suspected=False)
 
-    def _host(self, job: Job, *, alone: bool) -> TriggerHost:
+    def _host(self, jobs: list[Job], *, suspected: bool = True) -> TriggerHost:
         assert self._workshop is not None
-        host = self._watches[job.id] = TriggerHost(
-            self._workshop, job, None if alone else partial(self._host, alone=True)
-        )
+        host = TriggerHost(self._workshop, jobs, self._host, suspected=suspected)
+        self._watches.update(dict.fromkeys(host.jobs, host))
         self._workshop.nursery.serve(host)
         return host
 
@@ -196,7 +195,8 @@ async def supervise(folder: Path, first_caller: socket.socket, *, private: bool)
         logbook.results = previous.results
         if previous.complete:
             logbook.worker = previous.worker
-        else:  # it crashed, and none of its tasks may still be running when they are tried again
+        elif not previous.answers():  # if it does, this folder is a copy of a living supervisor's
+            # It crashed, and none of its tasks may still be running when they are tried again.
             trees.kill_marked(ADDRESS_VARIABLE, previous.address)
             shutil.rmtree(Path(previous.address).parent, ignore_errors=True)
     logbook.write(folder)
@@ -222,9 +222,9 @@ def main() -> None:
     logging.basicConfig(format="[%(asctime)s] %(levelname)s - %(message)s")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(10240, hard) if hard >= 0 else 10240), hard))
-    with (folder / "supervisor.lock").open("w") as lock:
+    with (folder / LOCK).open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # a predecessor may still be on its way out
-        asyncio.run(supervise(folder, socket.socket(fileno=os.dup(0)), private="--private" in sys.argv))
+        asyncio.run(supervise(folder, take_standard_input(), private="--private" in sys.argv))
 
 
 if __name__ == "__main__":

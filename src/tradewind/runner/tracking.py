@@ -16,7 +16,7 @@ import tradewind
 from tradewind import settings
 from tradewind.model.environment import ADDRESS_VARIABLE, TOKEN_VARIABLE
 from tradewind.model.reads import Reads, value_name
-from tradewind.model.requests import GetConnection, GetVariable, Request
+from tradewind.model.requests import GetConnection, GetVariable, Mask, Request
 from tradewind.runner.freshness import digest, environment_digest, fingerprint
 from tradewind.sdk.site import Backend
 
@@ -72,6 +72,7 @@ class Tracker:
                 self._values.add(value_name("variable", request.key))
             elif isinstance(request, GetConnection):
                 self._values.add(value_name("connection", request.conn_id))
+            self._outside |= not isinstance(request, GetVariable | GetConnection | Mask)  # nothing reports its changes
             with replaced(self, "_outside", self._outside):  # the supervisor is not the outside world
                 return backend(request)
 

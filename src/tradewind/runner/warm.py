@@ -21,7 +21,7 @@ from tradewind import compat, settings
 from tradewind.model.environment import TOKEN_VARIABLE
 from tradewind.model.jobs import Job, Watch
 from tradewind.runner import interruptions
-from tradewind.runner.channel import Channel
+from tradewind.runner.channel import Channel, take_standard_input
 from tradewind.runner.client import Client
 from tradewind.runner.evaluation import Evaluation, descriptors, fit_to_fork
 from tradewind.runner.logs import log_to_stdout
@@ -104,7 +104,14 @@ class WarmProcess:
 
     def _fork(self, order: Fork, channel: int, output: int) -> None:
         gc.freeze()  # a collection in the child would otherwise copy every page that holds an object
-        if pid := os.fork():
+        try:
+            pid = os.fork()
+        except OSError:  # out of memory or processes: closing the channel unread has the job sent again
+            os.close(channel)
+            os.close(output)
+            self.channel.send(Children({}, {order.token: 1}))
+            return
+        if pid:
             self.children[pid] = order.token
             os.close(channel)
             os.close(output)
@@ -126,7 +133,11 @@ class WarmProcess:
         if order.fresh:
             command = ["sudo", "-n", "-E", "-H", "-u", order.sudo, "--", *WARM_COMMAND] if order.sudo else WARM_COMMAND
             os.dup2(self.channel.socket.fileno(), 0)
-            os.execvp(command[0], command)
+            try:
+                os.execvp(command[0], command)
+            except OSError as error:
+                print(f"Cannot run {command[0]}: {error.strerror}.", flush=True)
+                os._exit(127)
         if numpy_random := sys.modules.get("numpy.random"):  # Python reseeds its own generator
             numpy_random.seed()
 
@@ -157,10 +168,7 @@ class WarmProcess:
 
 def main() -> NoReturn:
     """The channel to the supervisor arrives as standard input."""
-    process = WarmProcess(socket.socket(fileno=os.dup(0)))
-    process.channel.socket.setblocking(True)
-    with open(os.devnull) as nothing:  # noqa: PTH123
-        os.dup2(nothing.fileno(), 0)
+    process = WarmProcess(take_standard_input())
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False)

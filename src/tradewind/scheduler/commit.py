@@ -1,16 +1,20 @@
 """Writing the engine's decisions to the store."""
 
 import logging
-from datetime import datetime
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from tradewind.engine.decisions import Decisions
 from tradewind.engine.engine import Engine
 from tradewind.model import naming
+from tradewind.model.jobs import LoadError
 from tradewind.model.notices import AssetsArrived
 from tradewind.model.records import DagRecord, Run
 from tradewind.model.requests import FindRuns
 from tradewind.model.schedules import Interval, Slot
-from tradewind.model.states import RunState, RunType
+from tradewind.model.states import ACTIVE, FINISHED, RunState, RunType, TaskState
+from tradewind.service import tasks as task_service
 from tradewind.store import assets, dags, runs, site, tasks, xcoms
 from tradewind.store.database import Db
 
@@ -47,6 +51,23 @@ def _save_schedules(db: Db, engine: Engine, decisions: Decisions, now: datetime)
     for dag_id, slot in decisions.new_runs:
         if dag_id not in paused and (dag := engine.dag(dag_id)):
             _create_run(db, dag, slot, now)
+
+
+def set_aside(db: Db, dag: DagRecord, error: Exception) -> None:
+    """Stop a DAG that the engine cannot cope with, so that it does not stop all the others."""
+    dag_id = dag.spec.dag_id
+    message = f"DAG {dag_id!r} was paused and its runs were failed, as the scheduler cannot run it: {error!a}"
+    log.error(message)
+    for run in runs.find(db, FindRuns(dag_id, states=tuple(ACTIVE))):
+        run.state, run.end_date, run.note = RunState.FAILED, datetime.now(UTC), message
+        runs.change(db, run)
+        task_service.end(
+            db, run, [(each, TaskState.FAILED) for each in tasks.of_run(db, run.pk) if each.state not in FINISHED]
+        )
+    dags.set_paused(db, dag_id, True)
+    dags.set_broken(db, dag.path, dag_id)
+    if file := dags.get_file(db, dag.path):
+        dags.put_file(db, replace(file, error=LoadError(message)))
 
 
 def _create_run(db: Db, dag: DagRecord, slot: Slot | None, now: datetime) -> None:

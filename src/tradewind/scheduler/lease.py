@@ -28,8 +28,8 @@ class Lease:
         self.holder: Leader | None = None
         self._store = store
         self._seen: tuple[datetime | None, float] = (None, time.monotonic())
-        store.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._path = store.folder / f"scheduler-{secrets.token_hex(4)}.lock"
+        store.run_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._path = store.run_folder / f"scheduler-{secrets.token_hex(4)}.lock"
         self._lock = self._path.open("w")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         self._me = Leader(

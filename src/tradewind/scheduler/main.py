@@ -86,7 +86,8 @@ class Candidate:
         return False
 
     async def _lead(self, lease: Lease) -> None:
-        executor = LocalExecutor(self._store.settings, self._store.scratch, echo=self._echo)
+        store = self._store
+        executor = LocalExecutor(store.settings, store.run_folder, private=bool(store.scratch), echo=self._echo)
         self._scheduler = Scheduler(self._store, lease, executor, self._role)
         if not self._guest:
             log.info("Scheduling the DAGs in %s.", self._store.settings.dags_folder)

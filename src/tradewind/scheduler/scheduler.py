@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -20,6 +20,7 @@ from tradewind.loader.watching import Watcher
 from tradewind.model.jobs import FileRecord
 from tradewind.model.requests import Request
 from tradewind.runner.messages import Orders, Printed, Question, Reply, Report, ToScheduler, Welcome
+from tradewind.scheduler import commit
 from tradewind.scheduler.lease import DeposedError, Lease
 from tradewind.scheduler.step import Memory
 from tradewind.service import requests
@@ -156,6 +157,9 @@ class Scheduler:
                 log.error("Cannot use the database, and will keep trying: %s", error.orig)
             else:
                 log.exception("A step failed. Starting again from the store.")
+                if self._memory and (culprit := self._memory.engine.focus):
+                    with suppress(DBAPIError), self._store.write() as db:
+                        commit.set_aside(db, culprit.record, error)
             self._failing, self._memory = True, None
             self._lease.lose_track()
             if self._draining:
@@ -165,7 +169,7 @@ class Scheduler:
             self._beat_due = False
             if work:
                 self._carry_out(*work)
-            elif self._draining and not self._connected:
+            elif self._draining:
                 self._over.set_result(None)
 
     def _work(self, db: Db) -> tuple[Decisions, Orders, list[Reply]]:

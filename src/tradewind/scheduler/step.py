@@ -98,11 +98,11 @@ class Memory:
                     self.rescan()
 
     def _ended(self, db: Db, report: Report) -> None:
-        path = self._paths.pop(report.job_id, None)
-        if path and isinstance(report.result, NotStarted) and report.result.file_differs:
-            self.loader.want(path)
-        if not self.outbox.ended(db, report.job_id, report.result):
-            self.engine.job_ended(report.job_id, report.result)
+        path, result = self._paths.pop(report.job_id, None), report.result
+        if path and isinstance(result, NotStarted) and result.file_differs and self.loader.disputed(path):
+            result = Died(f"It cannot be started, although its file loads and has not changed: {result.cause}")
+        if not self.outbox.ended(db, report.job_id, result):
+            self.engine.job_ended(report.job_id, result)
 
     def _orders(self, db: Db, decisions: Decisions, committed: list[str]) -> Orders:
         make = self._jobs

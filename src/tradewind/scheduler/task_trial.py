@@ -9,16 +9,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from tradewind import compat
 from tradewind.engine.graph import new_instance, sources
 from tradewind.executors.inline import time_limit
-from tradewind.model import naming
+from tradewind.model import naming, values
 from tradewind.model import requests as ask
 from tradewind.model.errors import NotFoundError, UserError
 from tradewind.model.jobs import Launch, ManualSlot, Outcome, Watch
 from tradewind.model.records import UNMAPPED, Payload, Run, XCom
-from tradewind.model.spec import DagSpec
+from tradewind.model.spec import DagSpec, length_of
 from tradewind.model.states import RunState, RunType, TaskState
+from tradewind.runner import interruptions
 from tradewind.runner.attempt import render, run_attempt
 from tradewind.runner.logs import log_to_stdout
 from tradewind.runner.questions import answer as ask_timetable
@@ -48,12 +51,15 @@ def try_task(
     """`when` is a run id or a logical date. A task that defers or reschedules is seen through to its end."""
     with _prepared(store, dag_id, task_id, when, map_index, folder) as (dag, launch):
         operator = dag.get_task(task_id)
-        operator.params.update(params or {})
+        if params:  # the way that reaches mapped tasks too
+            launch.run.conf = values.encode(values.decode(launch.run.conf) | params)
+            operator.params.update(params)
         if post_mortem:
             operator.on_failure_callback = [_debug]
         log_to_stdout()
+        interruptions.install()
         while True:
-            with time_limit(lookup.task(describe(dag), task_id).execution_timeout):
+            with time_limit(lookup.task(describe(dag), task_id).execution_timeout), interruptions.Interruptible(""):
                 outcome = run_attempt(dag, launch, lambda _: None)
             if outcome.state not in (TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE):
                 return outcome
@@ -76,13 +82,28 @@ def render_task(
             raise UserError(f"Task {task_id!r} does not render: {type(error).__name__}: {error}") from error
 
 
-def without_effect(store: Store, request: ask.Request[Any]) -> Any:
-    """What the site would answer to a request that changes its history, which stays as it was."""
-    log.warning("This is a trial, so the site is left unchanged by %s.", type(request).__name__)
-    with store.locked() as db, db.connection.begin_nested() as undo:
-        reply = answer(db, request, None)
-        undo.rollback()
-    return reply
+class WithoutEffect:
+    """Answers requests that would change the site's history, which stays as it was.
+
+    A run that is triggered is taken to have succeeded, so that a task which waits for it can go on.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._triggered: dict[tuple[str | None, tuple[str, ...] | None], Run] = {}
+
+    def __call__(self, request: ask.TriggerRun | ask.MarkTask) -> Any:
+        log.warning("This is a trial, so the site is left unchanged by %s.", type(request).__name__)
+        with self._store.locked() as db, db.connection.begin_nested() as undo:
+            reply = answer(db, request, None)
+            undo.rollback()
+        if isinstance(reply, Run):
+            self._triggered[reply.dag_id, (reply.run_id,)] = replace(reply, state=RunState.SUCCESS)
+        return reply
+
+    def found(self, request: ask.Request[Any]) -> list[Run]:
+        run = self._triggered.get((request.dag_id, request.run_ids)) if isinstance(request, ask.FindRuns) else None
+        return [run] if run else []
 
 
 class _Sandbox:
@@ -91,6 +112,7 @@ class _Sandbox:
     def __init__(self, store: Store) -> None:
         self.launch: Launch | None = None
         self._store = store
+        self._pretend = WithoutEffect(store)
         self._pushed: dict[str, Payload] = {}
         self._chunks: dict[tuple[str, int], str] = {}
 
@@ -105,7 +127,9 @@ class _Sandbox:
             case ask.GetXComs() if self.launch:
                 return self._xcoms(request, self.launch)
             case ask.TriggerRun() | ask.MarkTask():
-                return without_effect(self._store, request)
+                return self._pretend(request)
+            case _ if pretended := self._pretend.found(request):
+                return pretended
             case _:
                 return answer_alone(self._store, request, self.launch.task if self.launch else None)
         return None
@@ -149,6 +173,8 @@ def _prepared(
         task = new_instance(spec, run, map_index)
         task.state, task.try_number, task.max_tries, task.start_date = TaskState.RUNNING, 1, 0, datetime.now(UTC)
         sandbox.launch = Launch(run, task, _lengths(store, run, () if spec.expand is None else sources(spec.expand)))
+        if spec.expand is not None and not 0 <= map_index < (length := length_of(spec.expand, sandbox.launch.lengths)):
+            raise UserError(f"Task {task_id!r} has {length} instances, so there is no map index {map_index}.")
         yield dag, sandbox.launch
 
 

@@ -25,7 +25,7 @@ from tradewind.runner.logs import log_to_stdout
 from tradewind.scheduler.lease import Lease
 from tradewind.scheduler.main import Candidate
 from tradewind.scheduler.scheduler import Role, Scheduler
-from tradewind.scheduler.task_trial import render_task, try_task, without_effect
+from tradewind.scheduler.task_trial import WithoutEffect, render_task, try_task
 from tradewind.sdk import site
 from tradewind.sdk.connection import Connection
 from tradewind.sdk.dag import DAG
@@ -41,7 +41,7 @@ from tradewind.store.schema import open_store
 __all__ = ["render_task", "test_dag", "try_dag", "try_task"]
 
 _FIRST_RUN = 2**40  # the trial's runs are numbered from here, so that none is taken for one of the site's
-_VALUES = (ask.GetVariable, ask.SetVariable, ask.DeleteVariable, ask.GetConnection)
+_VALUES = (ask.GetVariable, ask.SetVariable, ask.DeleteVariable, ask.ListVariables, ask.GetConnection)
 
 
 class _Trial:
@@ -61,8 +61,9 @@ class _Trial:
                 self.dag_ids.add(spec.dag_id)
                 dags.put(db, path, self._without_skipped(spec), "trial", "", datetime.now(UTC))
                 dags.set_paused(db, spec.dag_id, False)
-                for name in {task.pool for task in spec.tasks}:
-                    pools.put(db, known.get(name) or Pool(name, -1))
+                for name, needed in dict(sorted((task.pool, task.pool_slots) for task in spec.tasks)).items():
+                    fits = name in known and known[name].slots >= needed  # a missing or shut one holds up no trial
+                    pools.put(db, known[name] if fits else Pool(name, -1))
 
     def borrow(self, source: Store, dag_id: str) -> None:
         """Bring in a DAG, with the others of its file, if `source` has it."""
@@ -134,6 +135,10 @@ def try_dag(
         role = Role(parallelism(store.settings), Duty.TRIGGERED, False, committed, _print, other_store)
         candidate = Candidate(scratch, role, echo=True)
         asyncio.run(candidate.run())
+        with scratch.read() as db:
+            for other in runs.in_play(db):
+                if other.pk != run.pk:
+                    _print("", f"The run of {other.dag_id} that it triggered was not seen through.\n")
         return trial.result(run)
 
 
@@ -152,7 +157,7 @@ def test_dag(
     objects = {each.dag_id: each for each in (dag, *dag.subdags)}
     trial.include(dag.fileloc, map(describe, objects.values()))
     run = trial.begin(dag.dag_id, logical_date, values.encode(dict(conf or {})))
-    executor = InlineExecutor(objects)
+    executor, pretend = InlineExecutor(objects), WithoutEffect(store)
 
     def backend(request: ask.Request[Any]) -> Any:
         if isinstance(request, ask.GetVariable) and variables and request.key in variables:
@@ -160,7 +165,9 @@ def test_dag(
         if isinstance(request, ask.GetConnection) and connections and request.conn_id in connections:
             return connections[request.conn_id].to_record()
         if isinstance(request, ask.TriggerRun) and request.dag_id not in objects:
-            return without_effect(store, request)
+            return pretend(request)
+        if pretended := pretend.found(request):
+            return pretended
         return answer_alone(trial.other_store(request) or trial.scratch, request, executor.current)
 
     finalize(backend, resources.close)

@@ -12,6 +12,7 @@ from typing import Any
 
 from tradewind import settings
 from tradewind.model import values
+from tradewind.model.masking import MASK
 from tradewind.model.records import RETURN_KEY
 from tradewind.model.schedules import Window
 from tradewind.model.spec import AssetRef, DagSpec, Deadline, GroupSpec, ParamSpec, TaskSpec
@@ -25,10 +26,12 @@ from tradewind.sdk.mapping import MappedOperator
 from tradewind.sdk.operator import DEFAULT_QUEUE, BaseOperator
 from tradewind.sdk.params import Param, ParamsDict, merge_params
 from tradewind.sdk.references import Reference, leaves_of
+from tradewind.sdk.site import masker
 from tradewind.sdk.state import WeightRule
 from tradewind.sdk.task_group import MappedTaskGroup
 from tradewind.sdk.timetables import schedule_of
 
+_FOREVER = 100 * 365 * 86400.0  # people write `timedelta.max` for it, which no date can have added to it
 _TASK_DETAILS = """
     owner doc doc_md doc_json doc_yaml doc_rst ui_color ui_fgcolor email email_on_failure email_on_retry weight_rule
     priority_weight executor_config resources template_fields template_ext map_index_template extra_links is_mapped
@@ -249,7 +252,10 @@ def _params(dag: DAG) -> dict[str, ParamSpec]:
             default = None if param.value is NOTSET else values.encode(param.value)
         except (TypeError, ValueError):
             continue  # an object that only the file's own code can use, as Airflow 1.10 allowed
-        described[str(name)] = ParamSpec(default=default, description=param.description, schema=_plain(param.schema))
+        schema = _plain(param.schema)
+        if default and _plain(plain := values.to_plain(default)) != plain:
+            default, schema = values.encode(MASK), {}  # it holds a secret; the task has the real value and checks it
+        described[str(name)] = ParamSpec(default=default, description=param.description, schema=schema)
     return described
 
 
@@ -282,7 +288,7 @@ def _references(lets: Iterable[Any]) -> tuple[AssetRef, ...]:
 
 def _seconds(value: timedelta | float | None) -> float | None:
     span = duration("A delay or a timeout", value)
-    return None if span is None else span.total_seconds()
+    return None if span is None else max(-_FOREVER, min(span.total_seconds(), _FOREVER))
 
 
 def _optional_number(task: BaseOperator, name: str) -> int | None:
@@ -296,7 +302,7 @@ def _details(source: object, names: str, **more: Any) -> dict[str, Any]:
 
 
 def _text(value: object) -> str:
-    return str(value).encode(errors="replace").decode()
+    return masker.mask(str(value)).encode(errors="replace").decode()
 
 
 def _plain(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Which files of a folder may hold DAGs."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -29,10 +30,12 @@ def dag_files(folder: Path) -> Iterator[Path]:
         if not current.is_dir() or (real := current.resolve()) in visited:
             continue
         visited.add(real)
+        if current != folder and not os.access(current, os.R_OK | os.X_OK):  # such as a volume's lost+found
+            continue
         if (ignore_file := current / ".airflowignore").is_file():
             rules = [_rule(ignore_file, folder), *rules]
         for path in sorted(current.iterdir()):
-            is_folder = path.is_dir()
+            is_folder = os.path.isdir(path)  # noqa: PTH112 - false, not an error, for a link that cannot be followed
             if next((view for rule in rules if (view := rule(path, is_folder)) is not None), False):
                 continue
             if is_folder:

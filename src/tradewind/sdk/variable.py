@@ -4,11 +4,10 @@ import json
 import logging
 import os
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
-from tradewind.model.requests import DeleteVariable, SetVariable
+from tradewind.model.requests import DeleteVariable, ListVariables, SetVariable
 from tradewind.sdk import site
-from tradewind.sdk.arguments import not_supported
 from tradewind.sdk.exceptions import AirflowRuntimeError, ErrorResponse, ErrorType
 from tradewind.sdk.secrets import VAR_ENV_PREFIX, find_variable
 from tradewind.sdk.sensitive import mask_secret
@@ -78,8 +77,8 @@ class Variable:
         return int(site.ask(DeleteVariable(key)))
 
     @classmethod
-    def keys(cls, prefix: str | None = None) -> NoReturn:
-        not_supported("Variable.keys()", "Run `tradewind variables list`, or keep the keys in one JSON Variable.")
+    def keys(cls, prefix: str | None = None) -> list[str]:
+        return [key for key in site.ask(ListVariables()) if key.startswith(prefix or "")]
 
     @classmethod
     async def aget(cls, *args: Any, **kwargs: Any) -> Any:

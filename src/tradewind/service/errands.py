@@ -63,7 +63,7 @@ class Errands:
 async def errands(store: Store) -> AsyncIterator[Errands]:
     """What the jobs ask of the site is answered from `store`."""
     with TemporaryDirectory(prefix="tradewind-") as scratch:
-        executor = LocalExecutor(store.settings, Path(scratch))
+        executor = LocalExecutor(store.settings, Path(scratch), private=True)
         try:
             yield Errands(store, executor)
         finally:

@@ -40,6 +40,8 @@ def answer(db: Db, request: ask.Request[Any], asker: Asker) -> Any:
             return _set_variable(db, request)
         case ask.DeleteVariable(key):
             return secrets.remove_variable(db, key)
+        case ask.ListVariables():
+            return secrets.variable_keys(db)
         case ask.GetConnection(conn_id):
             return secrets.get_connection(db, conn_id)
         case ask.PutXCom(key, value):

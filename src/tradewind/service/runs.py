@@ -98,7 +98,8 @@ def check_conf(settings: Settings, spec: DagSpec, conf: str) -> None:
 
 def preview_mark(db: Db, run: Run, state: RunState) -> list[tuple[TaskInstance, TaskState]]:
     """The instances that `mark` would change, each with its new state."""
-    instances = lookup.instances(db, run)
+    spared = _pending_teardowns(db, run)
+    instances = [each for each in lookup.instances(db, run) if each.task_id not in spared]
     match state:
         case RunState.SUCCESS:
             settled = (TaskState.SUCCESS, TaskState.REMOVED)
@@ -112,16 +113,27 @@ def preview_mark(db: Db, run: Run, state: RunState) -> list[tuple[TaskInstance, 
 
 
 def mark(db: Db, run: Run, state: RunState) -> list[tuple[TaskInstance, TaskState]]:
-    """End a run and all of its tasks, or queue a finished one again without clearing any."""
+    """End a run and its tasks, or queue a finished one again without clearing any. Teardowns run before it ends."""
     endings = preview_mark(db, run, state)
     if state is RunState.QUEUED:
         requeue(db, run)
     elif endings or run.state is not state:
         end(db, run, endings)
-        run.state, run.end_date = state, datetime.now(UTC)
-        run.start_date = run.start_date or run.end_date
+        if _pending_teardowns(db, run):
+            run.ends_as = state
+        else:
+            run.state, run.end_date = state, datetime.now(UTC)
+            run.start_date = run.start_date or run.end_date
         runs.change(db, run)
     return endings
+
+
+def _pending_teardowns(db: Db, run: Run) -> set[str]:
+    """What a setup has made must be taken down, even in a run that is cut short."""
+    if run.state is not RunState.RUNNING:
+        return set()
+    teardowns = {task.task_id for task in lookup.dag(db, run.dag_id).spec.tasks if task.is_teardown}
+    return {each.task_id for each in tasks.of_run(db, run.pk, teardowns) if each.state not in FINISHED}
 
 
 def delete(db: Db, run: Run) -> None:

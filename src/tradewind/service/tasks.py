@@ -80,8 +80,11 @@ def requeue(db: Db, run: Run) -> None:
     """Have the scheduler take up a finished run again."""
     if run.state not in ACTIVE:
         run.state, run.queued_at = RunState.QUEUED, datetime.now(UTC)
-        run.start_date = run.end_date = None
+        run.start_date = run.end_date = run.ends_as = None
         run.clear_number += 1
+        runs.change(db, run)
+    elif run.ends_as:
+        run.ends_as = None
         runs.change(db, run)
 
 

@@ -192,7 +192,7 @@ class Conf:
     def getpath(self, section: str, key: str) -> Path:
         """A relative path starts at the file that gives it, or at the working directory."""
         found = self._require(section, key)
-        return (found.folder or Path.cwd()) / Path(bare(found.value)).expanduser()
+        return ((found.folder or Path()) / Path(bare(found.value)).expanduser()).absolute()
 
     def has_option(self, section: str, option: str) -> bool:
         return self._find(section, option) is not None

@@ -36,6 +36,8 @@ _KEYS = (
     Key("core", "parallelism", "32"),
     Key("core", "default_pool_task_slot_count", "128", (("core", "non_pooled_task_slot_count"),)),
     Key("core", "killed_task_cleanup_time", "5"),
+    # Airflow 2 does not count callbacks in its 20 s, so that would cut short some that it lets finish.
+    Key("core", "task_success_overtime", "60", placeholders=("20", "20.0")),
     # macOS's system frameworks do not survive a fork.
     Key("core", "execute_tasks_new_python_interpreter", str(sys.platform == "darwin")),
     Key("core", "max_map_length", "100000"),

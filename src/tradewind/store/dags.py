@@ -88,8 +88,8 @@ def set_last(db: Db, dag_id: str, last: Interval) -> None:
     _change(db, dag.c.dag_id == dag_id, last=last)
 
 
-def set_broken(db: Db, path: str) -> None:
-    _change(db, and_(dag.c.path == path, ~dag.c.broken), broken=True)
+def set_broken(db: Db, path: str, only: str | None = None) -> None:
+    _change(db, and_(dag.c.path == path, ~dag.c.broken, dag.c.dag_id == only if only else true()), broken=True)
 
 
 def withdraw(db: Db, path: str, keeping: Collection[str] = ()) -> list[str]:

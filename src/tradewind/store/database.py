@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, CursorResult, Engine, Executable, create_engine, event, insert, make_url, update
+from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, create_engine, event, insert, make_url, update
 from sqlalchemy.exc import ArgumentError
 
 from tradewind.model.errors import UserError
@@ -55,9 +55,12 @@ class Store:
         """With a `scratch` folder it is a throwaway store there, instead of the site's."""
         self.settings = settings
         self.scratch = scratch
+        url = URL.create("sqlite", database=str(scratch / "scratch.db")) if scratch else _site_url(settings)
+        self.engine = _engine(url, durable=not scratch)
         self.folder = scratch or settings.state_folder
-        self.bell = self.folder / "wake"
-        self.engine = _engine(f"sqlite:///{scratch}/scratch.db" if scratch else settings.database_url, not scratch)
+        # Beside the database, so that whoever uses it finds its running processes, and nobody else does.
+        self.run_folder = Path(f"{Path(url.database or '').resolve()}-run")
+        self.bell = self.run_folder / "wake"
 
     @cached_property
     def cipher(self) -> Cipher:
@@ -100,9 +103,10 @@ class Store:
                 os.close(bell)
 
 
-def _engine(address: str, durable: bool) -> Engine:
+def _site_url(settings: Settings) -> URL:
+    address, in_home = settings.database_url, f"sqlite:///{settings.home}/"
     try:
-        url = make_url(address)
+        url = make_url(address.replace(in_home, "sqlite:///"))
     except ArgumentError:
         raise UserError("sql_alchemy_conn is not a database URL. One looks like sqlite:////path/to/file.db") from None
     if url.get_backend_name() != "sqlite":
@@ -112,7 +116,12 @@ def _engine(address: str, durable: bool) -> Engine:
         )
     if not url.database or url.database == ":memory:":
         raise UserError("sql_alchemy_conn names an in-memory database, which would lose everything. Name a file.")
-    path = Path(url.database)
+    # The home's own path is no part of a URL, and may hold a ? or a %.
+    return url.set(database=str(settings.home / url.database)) if address.startswith(in_home) else url
+
+
+def _engine(url: URL, *, durable: bool) -> Engine:
+    path = Path(url.database or "")
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
