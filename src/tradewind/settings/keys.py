@@ -31,6 +31,7 @@ _KEYS = (
         placeholders=("sqlite:///{AIRFLOW_HOME}/airflow.db", "sqlite:///$AIRFLOW_HOME/airflow.db"),
     ),
     Key("api", "base_url", "http://localhost:8080", (("webserver", "base_url"),)),
+    Key("api", "maximum_page_limit", "100"),
     # Running tasks.
     Key("core", "executor", "LocalExecutor"),
     Key("core", "parallelism", "32"),

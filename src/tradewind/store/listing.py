@@ -1,0 +1,98 @@
+"""Lists that are filtered, sorted and paged in SQL, by the names of their columns."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import BindParameter, ColumnElement, Executable, Row, Select, String, bindparam, func, or_
+
+from tradewind.model.errors import UserError
+from tradewind.store.database import Db
+
+Test = Literal["eq", "in", "gte", "gt", "lte", "lt", "pattern", "prefix_pattern", "contains"]
+Condition = Callable[[BindParameter[Any]], ColumnElement[bool]]
+
+_MAX_ALTERNATIVES = 50
+_TESTS: dict[Test, Callable[[Any, Any], ColumnElement[bool]]] = {
+    "eq": operator.eq,
+    "in": lambda column, values: column.in_(values),
+    "gte": operator.ge,
+    "gt": operator.gt,
+    "lte": operator.le,
+    "lt": operator.lt,
+    "pattern": lambda column, text: column.icontains(text),
+    "prefix_pattern": lambda column, text: func.substr(column, 1, func.length(text), type_=String) == text,
+    "contains": lambda column, text: func.replace(column, text, "") != column,
+}
+
+
+class Filter(NamedTuple):
+    """A `pattern` is as for LIKE, found anywhere and in any case. It and a prefix may have alternatives: `a|b`."""
+
+    name: str
+    test: Test
+    value: Any
+
+
+class Window(NamedTuple):
+    limit: int
+    offset: int = 0
+    order: tuple[str, ...] = ()  # names, with a minus sign before those that descend
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    query: Select[*tuple[Any, ...]]
+    columns: Mapping[str, ColumnElement[Any]]  # that can be filtered and sorted by
+    key: Sequence[ColumnElement[Any]]  # the usual order, which also breaks ties so that pages never overlap
+    conditions: Mapping[str, Condition] = field(default_factory=dict)  # filters that are not a test of one column
+
+    def page(self, db: Db, filters: Sequence[Filter], window: Window) -> tuple[Sequence[Row[Any]], int]:
+        """The rows in the window, and how many match in all."""
+        shape, parameters = [], {"limit": window.limit, "offset": window.offset}
+        for number, (name, test, value) in enumerate(filters):
+            alternatives = _alternatives(name, value) if test.endswith("pattern") else [value]
+            shape.append((name, test, len(alternatives)))
+            parameters |= {f"f{number}_{index}": each for index, each in enumerate(alternatives)}
+        select, count = _statements(self, tuple(shape), window.order)
+        rows = db.execute(select, parameters).all()
+        if len(rows) < window.limit and (rows or not window.offset):
+            return rows, window.offset + len(rows)
+        return rows, db.execute(count, parameters).scalar_one()
+
+
+def _alternatives(name: str, pattern: str) -> list[str]:
+    found = [part.strip() for part in pattern.split("|") if part.strip()]
+    if len(found) > _MAX_ALTERNATIVES:
+        raise UserError(f"The pattern for {name} has {len(found)} alternatives. Give at most {_MAX_ALTERNATIVES}.")
+    return [""] if pattern == "~" else found or [pattern]
+
+
+@lru_cache(maxsize=512)  # building a statement takes longer than running it
+def _statements(
+    listing: Listing, shape: tuple[tuple[str, Test, int], ...], order: tuple[str, ...]
+) -> tuple[Executable, Executable]:
+    query = listing.query
+    for number, (name, test, alternatives) in enumerate(shape):
+        values: list[Any] = [bindparam(f"f{number}_{index}", expanding=test == "in") for index in range(alternatives)]
+        if name in listing.conditions:
+            query = query.where(listing.conditions[name](values[0]))
+        else:
+            query = query.where(or_(*(_TESTS[test](listing.columns[name], value) for value in values)))
+    count = query.with_only_columns(func.count(), maintain_column_froms=True)
+    return query.order_by(*_sorting(listing, order)).limit(bindparam("limit")).offset(bindparam("offset")), count
+
+
+def _sorting(listing: Listing, order: tuple[str, ...]) -> list[ColumnElement[Any]]:
+    terms = []
+    for name in order:
+        if (column := listing.columns.get(name.removeprefix("-"))) is None:
+            raise UserError(f"order_by cannot be {name!r}. Use one of {', '.join(sorted(listing.columns))}.")
+        terms.append(column.desc() if name.startswith("-") else column)
+    # Ties are broken in the direction of the last term, so that one index can be read backwards for both.
+    descending = bool(order) and order[-1].startswith("-")
+    return terms + [column.desc() if descending else column for column in listing.key]
