@@ -32,6 +32,34 @@ _KEYS = (
     ),
     Key("api", "base_url", "http://localhost:8080", (("webserver", "base_url"),)),
     Key("api", "maximum_page_limit", "100"),
+    # The server.
+    Key("api", "host", "127.0.0.1", (("webserver", "web_server_host"),)),
+    Key("api", "port", "8080", (("webserver", "web_server_port"),)),
+    Key("api", "ssl_cert", "", (("webserver", "web_server_ssl_cert"),)),
+    Key("api", "ssl_key", "", (("webserver", "web_server_ssl_key"),)),
+    Key("api", "max_body_megabytes", "10"),
+    Key("api", "auth_backends", "", (("api", "auth_backend"),), placeholders=("airflow.api.auth.backend.session",)),
+    Key("api", "access_control_allow_origins", "", (("api", "access_control_allow_origin"),)),
+    Key("api", "access_control_allow_origin_regex", ""),
+    Key("api", "access_control_allow_methods", ""),
+    Key("api", "access_control_allow_headers", ""),
+    Key("api_auth", "jwt_expiration_time", "86400"),
+    Key("webserver", "session_lifetime_minutes", "43200", (("fab", "session_lifetime_minutes"),)),
+    Key("webserver", "cookie_secure", "False", (("fab", "cookie_secure"),)),
+    Key("webserver", "enable_proxy_fix", "False", (("fab", "enable_proxy_fix"),)),
+    *(
+        Key("webserver", f"proxy_fix_x_{header}", "1", (("fab", f"proxy_fix_x_{header}"),))
+        for header in ("for", "proto", "host", "prefix")
+    ),
+    # Single sign-on.
+    Key("oidc", "issuer", ""),
+    Key("oidc", "client_id", ""),
+    Key("oidc", "client_secret", ""),
+    Key("oidc", "scopes", "openid profile email"),
+    Key("oidc", "username_claim", "preferred_username"),
+    Key("oidc", "groups_claim", "groups"),
+    Key("oidc", "roles_mapping", "{}"),
+    Key("oidc", "default_role", ""),
     # Running tasks.
     Key("core", "executor", "LocalExecutor"),
     Key("core", "parallelism", "32"),

@@ -92,6 +92,23 @@ class Settings(Conf):
         return bare(self.get("api", "base_url")).rstrip("/")
 
     @cached_property
+    def host(self) -> str:
+        """Airflow writes 0.0.0.0 into every airflow.cfg, so there it is no request to be reachable from outside."""
+        found = self._require("api", "host")
+        generated = bare(found.value) == "0.0.0.0" and Path(found.origin).name == "airflow.cfg"
+        return "127.0.0.1" if generated else bare(found.value)
+
+    @cached_property
+    def port(self) -> int:
+        """0 takes any that is free."""
+        ports = range(2**16)
+        return self._parse("api", "port", None, lambda text: ports.index(whole_number(text)), "from 0 to 65535")
+
+    def words(self, section: str, key: str) -> list[str]:
+        """A list with commas or spaces between."""
+        return bare(self.get(section, key)).replace(",", " ").split()
+
+    @cached_property
     def executor(self) -> str:
         """The class name of the default executor, which is the first if several are listed."""
         name = bare(self.get("core", "executor")).split(",")[0].strip().rpartition(".")[2]

@@ -11,7 +11,7 @@ from tradewind.model.notices import DagChanged
 from tradewind.model.records import DagRecord
 from tradewind.model.schedules import Interval, Slot
 from tradewind.model.spec import DagSpec
-from tradewind.store import assets
+from tradewind.store import assets, roles
 from tradewind.store.database import Db
 from tradewind.store.tables import dag, file, source, version
 
@@ -70,6 +70,8 @@ def put(db: Db, path: str, spec: DagSpec, identity: str, source_digest: str, now
         )
     if spec.assets != (old.spec.assets if old else None):
         assets.subscribe(db, spec.dag_id, spec.assets)
+    if spec.access_control != (old.spec.access_control if old else None) or (spec.parent and not old):
+        roles.put_grants(db, spec.dag_id, spec.access_control or {})
     db.post(DagChanged(spec.dag_id))
 
 
@@ -108,6 +110,7 @@ def remove(db: Db, dag_id: str) -> None:
     db.execute(delete(version).where(version.c.dag_id == dag_id))
     db.execute(delete(source).where(source.c.digest.not_in(select(version.c.source))))
     assets.subscribe(db, dag_id, None)
+    roles.put_grants(db, dag_id, {})
     db.post(DagChanged(dag_id))
 
 

@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeEngine
 
+from tradewind.model.access import LoginKind, Permission
 from tradewind.model.jobs import Callback, LoadError
 from tradewind.model.notices import Notice
 from tradewind.model.reads import Reads
@@ -51,6 +52,7 @@ site = Table(
     _required("generation", BigInteger),
     Column("leader", Json(Leader)),
     Column("heartbeat", Instant),
+    Column("access_stamp", Digest),  # changes whenever a server must forget who may do what
 )
 
 inbox = Table("tw_inbox", metadata, Column("id", Serial, primary_key=True), _required("notice", Json(Notice)))
@@ -270,4 +272,77 @@ asset_delivery = Table(
     _required("asset", Json(AssetRef)),
     Column("run", BigInteger),
     Index("tw_asset_delivery_by_run", "run", "dag_id"),
+)
+
+# Users and roles are found in any case: `key` is the name, case-folded.
+user = Table(
+    "tw_user",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("key", Name),
+    _required("username", Name),
+    _required("email", Name),
+    _required("first_name", Name),
+    _required("last_name", Name),
+    _required("roles", Names),
+    _required("active", Boolean),
+    Column("password_hash", Text),
+    Column("subject", FilePath),
+    _required("created_at", Instant),
+    _required("changed_at", Instant),
+    Column("last_login", Instant),
+    _required("login_count", Integer),
+    UniqueConstraint("key", name="tw_user_by_key"),
+    UniqueConstraint("subject", name="tw_user_by_subject"),
+    sqlite_autoincrement=True,
+)
+
+role = Table(
+    "tw_role",
+    metadata,
+    Column("key", Name, primary_key=True),
+    _required("name", Name),
+    _required("permissions", Json(tuple[Permission, ...])),
+)
+
+# What a DAG's `access_control` gives to a role, which need not exist yet.
+dag_grant = Table(
+    "tw_dag_grant",
+    metadata,
+    _required("dag_id", Name),
+    _required("role", Name),
+    _required("permissions", Json(tuple[Permission, ...])),
+    PrimaryKeyConstraint("dag_id", "role"),
+    Index("tw_dag_grant_by_role", "role"),
+)
+
+login = Table(
+    "tw_login",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("digest", Digest),
+    _required("user", BigInteger),
+    _required("kind", Choice(LoginKind)),
+    Column("name", Name),
+    _required("created_at", Instant),
+    Column("expires_at", Instant),
+    UniqueConstraint("digest", name="tw_login_by_digest"),
+    Index("tw_login_by_expiry", "expires_at"),
+    sqlite_autoincrement=True,
+)
+
+audit = Table(
+    "tw_audit",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("when", Instant),
+    _required("owner", Name),
+    _required("event", Name),
+    Column("dag_id", Name),
+    Column("run_id", Name),
+    Column("task_id", Name),
+    _required("extra", Json(dict[str, Any])),
+    Index("tw_audit_by_dag", "dag_id"),
+    Index("tw_audit_by_time", "when"),
+    sqlite_autoincrement=True,
 )

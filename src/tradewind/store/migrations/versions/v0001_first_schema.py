@@ -48,6 +48,21 @@ def upgrade() -> None:
     op.create_index("tw_asset_event_by_name", "tw_asset_event", ["name"])
     op.create_index("tw_asset_event_by_uri", "tw_asset_event", ["uri"])
     op.create_table(
+        "tw_audit",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("when", sa.DateTime(), nullable=False),
+        sa.Column("owner", sa.String(250), nullable=False),
+        sa.Column("event", sa.String(250), nullable=False),
+        sa.Column("dag_id", sa.String(250)),
+        sa.Column("run_id", sa.String(250)),
+        sa.Column("task_id", sa.String(250)),
+        sa.Column("extra", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("tw_audit_by_dag", "tw_audit", ["dag_id"])
+    op.create_index("tw_audit_by_time", "tw_audit", ["when"])
+    op.create_table(
         "tw_backfill",
         sa.Column("id", SERIAL, nullable=False),
         sa.Column("dag_id", sa.String(250), nullable=False),
@@ -93,6 +108,14 @@ def upgrade() -> None:
     )
     op.create_index("tw_dag_by_path", "tw_dag", ["path"])
     op.create_table(
+        "tw_dag_grant",
+        sa.Column("dag_id", sa.String(250), nullable=False),
+        sa.Column("role", sa.String(250), nullable=False),
+        sa.Column("permissions", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("dag_id", "role"),
+    )
+    op.create_index("tw_dag_grant_by_role", "tw_dag_grant", ["role"])
+    op.create_table(
         "tw_file",
         sa.Column("path", sa.String(700), nullable=False),
         sa.Column("digest", sa.String(64), nullable=False),
@@ -110,6 +133,20 @@ def upgrade() -> None:
         sa.Column("notice", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "tw_login",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("digest", sa.String(64), nullable=False),
+        sa.Column("user", sa.BigInteger(), nullable=False),
+        sa.Column("kind", sa.String(32), nullable=False),
+        sa.Column("name", sa.String(250)),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("expires_at", sa.DateTime()),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest", name="tw_login_by_digest"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("tw_login_by_expiry", "tw_login", ["expires_at"])
     op.create_table(
         "tw_outbox",
         sa.Column("id", sa.String(64), nullable=False),
@@ -151,6 +188,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "tw_role",
+        sa.Column("key", sa.String(250), nullable=False),
+        sa.Column("name", sa.String(250), nullable=False),
+        sa.Column("permissions", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
         "tw_run",
         sa.Column("pk", SERIAL, nullable=False),
         sa.Column("dag_id", sa.String(250), nullable=False),
@@ -190,6 +234,7 @@ def upgrade() -> None:
         sa.Column("generation", sa.BigInteger(), nullable=False),
         sa.Column("leader", sa.Text()),
         sa.Column("heartbeat", sa.DateTime()),
+        sa.Column("access_stamp", sa.String(64)),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -231,6 +276,27 @@ def upgrade() -> None:
         ["launch"],
         sqlite_where=sa.text("launch IS NOT NULL"),
         postgresql_where=sa.text("launch IS NOT NULL"),
+    )
+    op.create_table(
+        "tw_user",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("key", sa.String(250), nullable=False),
+        sa.Column("username", sa.String(250), nullable=False),
+        sa.Column("email", sa.String(250), nullable=False),
+        sa.Column("first_name", sa.String(250), nullable=False),
+        sa.Column("last_name", sa.String(250), nullable=False),
+        sa.Column("roles", sa.Text(), nullable=False),
+        sa.Column("active", sa.Boolean(), nullable=False),
+        sa.Column("password_hash", sa.Text()),
+        sa.Column("subject", sa.String(700)),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("changed_at", sa.DateTime(), nullable=False),
+        sa.Column("last_login", sa.DateTime()),
+        sa.Column("login_count", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("key", name="tw_user_by_key"),
+        sa.UniqueConstraint("subject", name="tw_user_by_subject"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "tw_variable",

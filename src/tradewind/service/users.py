@@ -1,0 +1,108 @@
+"""Users and their passwords. A hash takes tens of milliseconds, so make it before the transaction that stores it."""
+
+import secrets
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+
+from tradewind.model.access import User
+from tradewind.model.errors import ConflictError, NotFoundError, UserError
+from tradewind.service import lookup
+from tradewind.service import roles as role_service
+from tradewind.store import logins, users
+from tradewind.store.database import Db
+
+_hasher = PasswordHasher()
+
+
+def hash_password(password: str) -> str:
+    if not password:
+        raise UserError("The password is empty. Give one.")
+    return _hasher.hash(password)
+
+
+def password_matches(password_hash: str | None, password: str) -> bool:
+    """Takes as long with no hash as with one, so that the time does not tell which users exist."""
+    if password_hash is None:
+        _hasher.hash(password)
+        return False
+    try:
+        return _hasher.verify(password_hash, password)
+    except VerificationError:
+        return False
+
+
+def random_password() -> str:
+    # No dash, which would read as an option, and nothing that a double click stops at.
+    return secrets.token_hex(10)
+
+
+def get(db: Db, username: str) -> User:
+    if user := users.get(db, username.strip()):
+        return user
+    raise lookup.not_found(f"There is no user {username!r}.", username, (each.username for each in users.every(db)))
+
+
+def with_email(db: Db, email: str) -> User:
+    if email and (user := users.with_email(db, email.strip())):
+        return user
+    raise NotFoundError(f"No user has the email address {email!r}.")
+
+
+def create(
+    db: Db,
+    username: str,
+    *,
+    email: str = "",
+    first_name: str = "",
+    last_name: str = "",
+    roles: Iterable[str] = (),
+    password_hash: str | None = None,
+    active: bool = True,
+    subject: str | None = None,
+) -> User:
+    """With no `password_hash` the user cannot log in with a password."""
+    now = datetime.now(UTC)
+    fields = _checked(db, None, username=username, email=email, first_name=first_name, last_name=last_name, roles=roles)
+    status = {"active": active, "created_at": now, "changed_at": now, "login_count": 0}
+    users.add(db, **fields, **status, password_hash=password_hash, subject=subject)
+    return get(db, username)
+
+
+def update(db: Db, name: str, /, **changes: Any) -> User:
+    """Takes the arguments of `create`. A new password, or `active=False`, ends all the user's logins and tokens."""
+    user = get(db, name)
+    fields = _checked(db, user.id, **{"username": user.username, **changes})
+    users.change(db, user.id, **fields, changed_at=datetime.now(UTC))
+    if "password_hash" in changes or changes.get("active") is False:
+        logins.remove_all_of(db, user.id)
+    return get(db, fields["username"])
+
+
+def delete(db: Db, username: str) -> User:
+    user = get(db, username)
+    logins.remove_all_of(db, user.id)
+    users.remove(db, user.id)
+    return user
+
+
+def _checked(db: Db, user_id: int | None, **fields: Any) -> dict[str, Any]:
+    for name in fields.keys() & {"username", "email", "first_name", "last_name"}:
+        fields[name] = fields[name].strip()
+        if fields[name] or name == "username":
+            lookup.check_name(f"a user's {name}", fields[name])
+    if ":" in fields["username"]:
+        raise UserError(f"The username {fields['username']!r} has a colon, which Basic authentication cannot carry.")
+    if (other := users.get(db, fields["username"])) and other.id != user_id:
+        raise ConflictError(f"The username {other.username!r} is taken.")
+    if fields.get("email") and (other := users.with_email(db, fields["email"])) and other.id != user_id:
+        raise ConflictError(f"The email address {other.email!r} belongs to user {other.username!r}.")
+    if "roles" in fields:
+        try:
+            fields["roles"] = tuple(dict.fromkeys(role_service.get(db, name).name for name in fields["roles"]))
+        except NotFoundError as error:
+            raise UserError(str(error)) from None  # the user is what was asked for, and is not what is missing
+    return fields

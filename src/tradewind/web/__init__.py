@@ -1,0 +1,1 @@
+"""The server: logins and the REST API, thin over `tradewind.service`."""

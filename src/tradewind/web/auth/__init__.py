@@ -1,0 +1,1 @@
+"""Finding out who is calling: passwords, tokens, browser logins and single sign-on."""

@@ -1,0 +1,69 @@
+"""Reading a request's credentials."""
+
+import logging
+from base64 import b64decode
+
+from fastapi import HTTPException, Request
+
+from tradewind.settings import Settings
+from tradewind.web.auth.identities import Identities, Identity
+
+log = logging.getLogger(__name__)
+
+COOKIE = "tradewind_login"
+
+
+def accepted_schemes(settings: Settings) -> frozenset[str]:
+    """The schemes of the Authorization header that `auth_backends` leaves on. No backend lets everyone in."""
+    backends = {name.rpartition(".")[2]: name for name in settings.words("api", "auth_backends")}
+    for short, name in backends.items():
+        if short not in ("basic_auth", "session", "deny_all"):
+            log.warning("[api] auth_backends names %s, which has no effect: every caller must log in.", name)
+    if backends.keys() - {"session"} == {"deny_all"}:
+        return frozenset()
+    basic = not backends or backends.keys() & {"basic_auth", "default"}
+    return frozenset({"bearer", "basic"} if basic else {"bearer"})
+
+
+def address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+async def identify(request: Request) -> Identity:
+    """Raises 401 unless the request says who it is from, and proves it."""
+    state = request.app.state
+    identities: Identities = state.identities
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    scheme, given = scheme.lower(), given.strip()
+    if not scheme:
+        secret = request.cookies.get(COOKIE)
+        identity = await identities.with_secret(secret) if secret else None
+        fault = "Log in, or send a username and password, or a token from /auth/token."
+    elif scheme not in state.schemes:
+        identity, fault = None, "This kind of Authorization header is not accepted. See [api] auth_backends."
+    elif scheme == "bearer":
+        identity, fault = await identities.with_secret(given), "The token is unknown, expired or revoked."
+    else:
+        pair = _basic(given)
+        identity = await identities.with_password(*pair, address(request)) if pair else None
+        fault = "The username or the password is wrong."
+    if identity:
+        return identity
+    # A Basic challenge makes a browser open a dialog over the page, and remember the answer past a logout.
+    basic = "basic" in state.schemes and "sec-fetch-site" not in request.headers
+    raise HTTPException(
+        401, fault, {"WWW-Authenticate": 'Basic realm="Tradewind", charset="UTF-8"' if basic else "Bearer"}
+    )
+
+
+def _basic(given: str) -> tuple[str, str] | None:
+    try:
+        raw = b64decode(given, validate=True)
+    except ValueError:
+        return None
+    try:
+        text = raw.decode()
+    except UnicodeDecodeError:
+        text = raw.decode("latin-1")  # what requests and urllib3, and so Airflow's clients, send
+    username, _, password = text.partition(":")
+    return username, password

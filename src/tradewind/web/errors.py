@@ -1,0 +1,71 @@
+"""Errors as replies, in the shape of the API version that was called."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any, Literal
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from msgspec import json
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+from starlette.types import Scope
+
+from tradewind.model.errors import ConflictError, NotFoundError, UserError
+
+
+def route_path(scope: Scope) -> str:
+    """The path without the site's prefix, which a proxy may or may not have taken off."""
+    path: str = scope["path"]
+    prefix = scope.get("root_path", "")
+    return path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path
+
+
+def api_version(scope: Scope) -> Literal[1, 2]:
+    return 1 if route_path(scope).startswith("/api/v1/") else 2
+
+
+def reply(scope: Scope, status: int, detail: Any, headers: Mapping[str, str] | None = None) -> Response:
+    if api_version(scope) == 1:
+        problem = {"detail": detail, "status": status, "title": HTTPStatus(status).phrase, "type": "about:blank"}
+        return Response(json.encode(problem), status, headers, "application/problem+json")
+    return Response(json.encode({"detail": detail}), status, headers, "application/json")
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(UserError)
+    async def refused(request: Request, error: UserError) -> Response:
+        status = 404 if isinstance(error, NotFoundError) else 409 if isinstance(error, ConflictError) else 400
+        return reply(request.scope, status, _text(error))
+
+    @app.exception_handler(HTTPException)
+    async def http(request: Request, error: HTTPException) -> Response:
+        return reply(request.scope, error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        # The input is left out: it may be a password.
+        faults = [
+            {"type": each["type"], "loc": [_text(part) for part in each["loc"]], "msg": _text(each["msg"])}
+            for each in error.errors()
+        ]
+        if api_version(request.scope) == 2:
+            return reply(request.scope, 422, faults)
+        lines = (f"{'.'.join(each['loc'][1:] or each['loc'])}: {each['msg']}" for each in faults)
+        return reply(request.scope, 400, "; ".join(lines))
+
+    @app.exception_handler(UnicodeEncodeError)
+    async def half_a_character(request: Request, _: UnicodeEncodeError) -> Response:
+        return reply(request.scope, 400, "The request has text with half of a surrogate pair. Send valid Unicode.")
+
+    @app.exception_handler(OperationalError)
+    async def unavailable(request: Request, error: OperationalError) -> Response:
+        return reply(request.scope, 503, f"The database cannot be used: {error.orig}. Try again.")
+
+    @app.exception_handler(Exception)
+    async def bug(request: Request, _: Exception) -> Response:
+        return reply(request.scope, 500, "The server failed. Its log has the cause.")
+
+
+def _text(value: object) -> str:
+    return str(value).encode(errors="backslashreplace").decode()
