@@ -14,7 +14,7 @@ from tradewind.model.errors import NotFoundError
 from tradewind.model.records import UNMAPPED, Run, TaskInstance
 from tradewind.model.requests import FindRuns
 from tradewind.model.spec import DagSpec
-from tradewind.model.states import FINISHED, TaskState
+from tradewind.model.states import TaskState
 from tradewind.service import logs as log_service
 from tradewind.service import lookup
 from tradewind.service.tasks import Selection
@@ -84,20 +84,17 @@ def states_for_dag_run(dag_id: str, when: str, output: str) -> None:
 @options.bundle
 def failed_deps(dag_id: str, task_id: str, when: str, map_index: int) -> None:
     """Say why a task instance is not running."""
-    from tradewind.service.snapshot import engine_now
+    from tradewind.service.snapshot import why_waiting
 
     with site.with_current_dags().read() as db:
         run = site.find_run(db, dag_id, when)
         task = lookup.instance(db, run, task_id, map_index)
-        engine = engine_now(db)
-    if task.state in FINISHED or task.state is TaskState.RUNNING:
+        reasons = why_waiting(db, run, task)
+    if not reasons:
         click.echo(f"Task instance dependencies are all met. Its state is {task.state}.")
         return
     click.echo("Task instance dependencies not met:")
-    if not engine.has_run(run.pk):
-        click.echo(f"Its run has ended in {run.state}. Clear the task to run it.")
-        return
-    for reason in engine.why_waiting(run.pk, task_id, map_index):
+    for reason in reasons:
         click.echo(reason.text)
 
 

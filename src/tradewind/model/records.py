@@ -179,6 +179,8 @@ class Backfill(Struct, kw_only=True):
     # With a limit of its own it runs beside the DAG's other runs. Without, it takes the places that they leave free.
     max_active_runs: int | None = None
     backwards: bool = False
+    reprocess: str = "none"  # this and `conf` are as it was asked for, and are only shown
+    conf: str | None = None  # encoded
     paused: bool = False
     created_at: datetime
 

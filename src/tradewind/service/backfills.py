@@ -110,6 +110,7 @@ def start(db: Db, request: Request, slots: Iterable[Slot]) -> tuple[Backfill | N
     if not plan.resumes:
         backfills.add(db, backfill)
     backfill.paused, backfill.backwards, backfill.max_active_runs = False, request.backwards, request.max_active_runs
+    backfill.reprocess, backfill.conf = request.reprocess, request.conf or backfill.conf
     backfills.change(db, backfill)
 
     record = lookup.dag(db, request.dag_id)

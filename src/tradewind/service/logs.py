@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from tradewind.model import naming
@@ -15,17 +16,32 @@ _PIECE = 64 * 1024
 _POLL_SECONDS = 0.1
 
 
+@dataclass(frozen=True)
+class Excerpt:
+    pieces: Iterator[bytes]
+    end: int  # the offset from which to ask for more
+    complete: bool  # there will be no more
+
+
 def read(store: Store, task: TaskInstance, try_number: int | None = None) -> Iterator[bytes]:
     """What a try, by default the latest, has logged so far."""
-    try_number = try_number or task.try_number
-    if not task.try_number:
-        raise NotFoundError(f"Task {task.task_id!r} has no log, as it has not been run. Its state is {task.state}.")
-    if try_number > task.try_number:
-        raise NotFoundError(f"Task {task.task_id!r} has no try {try_number}. Its latest is {task.try_number}.")
+    try_number = _begun(task, try_number)
     path = _path(store, task, try_number)
     if not path.exists():
         raise NotFoundError(f"Try {try_number} of task {task.task_id!r} has no log: there is no {path}.")
     return _pieces(path, 0)
+
+
+def excerpt(store: Store, task: TaskInstance, try_number: int, offset: int) -> Excerpt:
+    """What a try has logged from `offset` on. A line that is still being written is left for the next excerpt."""
+    try_number = _begun(task, try_number)
+    complete, path = _has_ended(store, task, try_number), _path(store, task, try_number)
+    end = path.stat().st_size if path.exists() else 0
+    if end > offset and not complete:
+        tail = b"".join(_pieces(path, max(offset, end - _PIECE), end))
+        if b"\n" in tail or len(tail) < _PIECE:
+            end -= len(tail.rpartition(b"\n")[2])
+    return Excerpt(_pieces(path, offset, end), end, complete) if end > offset else Excerpt(iter(()), offset, complete)
 
 
 def follow(store: Store, task: TaskInstance, try_number: int | None = None) -> Iterator[bytes]:
@@ -44,14 +60,22 @@ def follow(store: Store, task: TaskInstance, try_number: int | None = None) -> I
         time.sleep(0 if ended else _POLL_SECONDS)
 
 
+def _begun(task: TaskInstance, try_number: int | None) -> int:
+    if not task.try_number:
+        raise NotFoundError(f"Task {task.task_id!r} has no log, as it has not been run. Its state is {task.state}.")
+    if try_number and try_number > task.try_number:
+        raise NotFoundError(f"Task {task.task_id!r} has no try {try_number}. Its latest is {task.try_number}.")
+    return try_number or task.try_number
+
+
 def _path(store: Store, task: TaskInstance, try_number: int) -> Path:
     return store.settings.log_folder / naming.log_name(task, try_number)
 
 
-def _pieces(path: Path, offset: int) -> Iterator[bytes]:
+def _pieces(path: Path, offset: int, end: int | None = None) -> Iterator[bytes]:
     with path.open("rb") as log:
         log.seek(offset)
-        while piece := log.read(_PIECE):
+        while piece := log.read(_PIECE if end is None else min(_PIECE, end - log.tell())):
             yield piece
 
 

@@ -78,6 +78,17 @@ def task_ids(spec: DagSpec, pattern: str) -> list[str]:
     raise not_found(f"No task of DAG {spec.dag_id!r} matches {pattern!r}.", pattern, known, hint)
 
 
+def group_task_ids(spec: DagSpec, group_id: str) -> list[str]:
+    """The tasks in a group and in the groups inside it."""
+    parents = {each.group_id: each.parent for each in spec.groups}
+    if group_id not in parents:
+        raise not_found(f"DAG {spec.dag_id!r} has no task group {group_id!r}.", group_id, parents)
+    family = [group_id]
+    for member in family:
+        family.extend(child for child, parent in parents.items() if parent == member)
+    return [each.task_id for each in spec.tasks if each.group in family]
+
+
 def run(db: Db, dag_id: str, when: str | datetime) -> Run:
     """The run with this id, or with this logical date."""
     if isinstance(when, str):
@@ -109,6 +120,8 @@ def unstored(spec: DagSpec, run: Run, stored: Iterable[TaskInstance]) -> list[Ta
 
 
 def instance(db: Db, run: Run, task_id: str, map_index: int) -> TaskInstance:
+    if stored := tasks.get(db, TaskInstance(run=run.pk, task_id=task_id, map_index=map_index)):
+        return stored
     by_index = {each.map_index: each for each in instances(db, run) if each.task_id == task_id}
     if map_index in by_index:
         return by_index[map_index]

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from tradewind.engine.engine import Engine
 from tradewind.engine.past import preceding_types
-from tradewind.model.records import DagRecord, Leader, Run
+from tradewind.engine.reasons import Reason
+from tradewind.model.records import DagRecord, Leader, Run, TaskInstance
 from tradewind.model.requests import FindRuns
+from tradewind.model.states import FINISHED, TaskState
 from tradewind.settings import Settings
 from tradewind.store import assets, backfills, dags, pools, runs, site, tasks
 from tradewind.store.database import Db
@@ -27,6 +29,16 @@ def engine_now(db: Db) -> Engine:
     engine = Engine(datetime.now(UTC), parallelism(db.store.settings), str)
     Mirror(engine, db, 0).everything()
     return engine
+
+
+def why_waiting(db: Db, run: Run, task: TaskInstance) -> list[Reason]:
+    """Empty for an instance that is running or has finished."""
+    if task.state in FINISHED or task.state is TaskState.RUNNING:
+        return []
+    engine = engine_now(db)
+    if not engine.has_run(run.pk):
+        return [Reason("run_ended", f"Its run has ended in {run.state}. Clear the task to run it.")]
+    return engine.why_waiting(run.pk, task.task_id, task.map_index)
 
 
 class Mirror:

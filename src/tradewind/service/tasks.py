@@ -28,6 +28,7 @@ class Selection:
     task_ids: Collection[str] | None = None  # None for every task
     pattern: str | None = None  # only those whose ids contain a match for this regular expression
     map_index: int | None = None  # None for every instance of those tasks
+    mapped: Collection[tuple[str, int]] = ()  # single instances to take as well, by task id and map index
     upstream: bool = False
     downstream: bool = False
     only_failed: bool = False
@@ -63,9 +64,10 @@ def preview_clear(db: Db, among: Iterable[Run], selection: Selection) -> list[To
     return [Touched(run, list(found.values())) for run, found in search.found.values() if found]
 
 
-def clear(db: Db, among: Iterable[Run], selection: Selection) -> list[Touched]:
+def clear(db: Db, among: Iterable[Run], selection: Selection, *, wake: bool = True) -> list[Touched]:
+    """Without `wake`, a run that has ended stays so, and its cleared tasks wait until it is queued again."""
     touched = preview_clear(db, among, selection)
-    _clear_all(db, touched)
+    _clear_all(db, touched, wake=wake)
     return touched
 
 
@@ -88,7 +90,16 @@ def requeue(db: Db, run: Run) -> None:
         runs.change(db, run)
 
 
-def preview_mark(db: Db, run: Run, task_id: str, map_index: int | None, state: TaskState) -> Marking:
+def preview_mark(
+    db: Db,
+    run: Run,
+    task_id: str,
+    map_index: int | None,
+    state: TaskState,
+    *,
+    upstream: bool = False,
+    downstream: bool = False,
+) -> Marking:
     """What `mark` would touch. A `map_index` of None stands for all of the task's instances."""
     if state not in MARKS:
         raise UserError(f"A task cannot be marked {state}. Mark it {' or '.join(MARKS)}, or clear it to run it again.")
@@ -98,16 +109,30 @@ def preview_mark(db: Db, run: Run, task_id: str, map_index: int | None, state: T
         named = [each for each in instances if each.task_id == task_id and each.state is not TaskState.REMOVED]
     else:
         named = [lookup.instance(db, run, task_id, map_index)]
-    marked = [each for each in named if each.state is not state]
     graph = Graph(spec)
+    targets: set[Target] = {(task_id, map_index)}
+    if (upstream or downstream) and task_id in graph.tasks:
+        targets = _with_relatives(graph, targets, upstream, downstream)
+        named = [each for each in relatives.covers(targets, instances) if each.state is not TaskState.REMOVED]
+    marked = [each for each in named if each.state is not state]
     if not marked or state in FAILURES or task_id not in graph.tasks:
         return Marking(marked, [])
     below = relatives.covers(relatives.descendants(graph, {(task_id, map_index)}), instances)
-    return Marking(marked, [each for each in below if each.task_id != task_id and each.state in FAILURES])
+    settled = {name for name, _ in targets}
+    return Marking(marked, [each for each in below if each.task_id not in settled and each.state in FAILURES])
 
 
-def mark(db: Db, run: Run, task_id: str, map_index: int | None, state: TaskState) -> Marking:
-    marking = preview_mark(db, run, task_id, map_index, state)
+def mark(
+    db: Db,
+    run: Run,
+    task_id: str,
+    map_index: int | None,
+    state: TaskState,
+    *,
+    upstream: bool = False,
+    downstream: bool = False,
+) -> Marking:
+    marking = preview_mark(db, run, task_id, map_index, state, upstream=upstream, downstream=downstream)
     end(db, run, [(each, state) for each in marking.marked])
     if marking.cleared:
         _clear_all(db, [Touched(run, marking.cleared)])
@@ -118,7 +143,7 @@ def end(db: Db, run: Run, endings: Collection[tuple[TaskInstance, TaskState]]) -
     """Put instances of an active or finished run in finished states. The scheduler stops their processes."""
     if not endings:
         return  # rows added without a change would bring the scheduler no notice
-    tasks.add(db, lookup.unstored(lookup.dag(db, run.dag_id).spec, run, tasks.of_run(db, run.pk)))
+    _store_all(db, run)
     now, changes = datetime.now(UTC), []
     for before, state in endings:
         after = structs.replace(before, error=before.error if state is TaskState.FAILED else None)
@@ -127,7 +152,20 @@ def end(db: Db, run: Run, endings: Collection[tuple[TaskInstance, TaskState]]) -
     tasks.change(db, changes)
 
 
-def _clear_all(db: Db, touched: Iterable[Touched]) -> None:
+def set_note(db: Db, run: Run, instances: Collection[TaskInstance], note: str | None) -> None:
+    """`instances` may be as they were before an earlier change in this transaction."""
+    if instances:
+        _store_all(db, run)
+        wanted = {(each.task_id, each.map_index) for each in instances}
+        found = (each for each in tasks.of_run(db, run.pk) if (each.task_id, each.map_index) in wanted)
+        tasks.change(db, [(structs.replace(each, note=note), each.state) for each in found])
+
+
+def _store_all(db: Db, run: Run) -> None:
+    tasks.add(db, lookup.unstored(lookup.dag(db, run.dag_id).spec, run, tasks.of_run(db, run.pk)))
+
+
+def _clear_all(db: Db, touched: Iterable[Touched], *, wake: bool = True) -> None:
     @cache
     def retries(dag_id: str) -> dict[str, int]:
         return {task.task_id: task.retries for task in lookup.dag(db, dag_id).spec.tasks}
@@ -139,7 +177,8 @@ def _clear_all(db: Db, touched: Iterable[Touched]) -> None:
         for after, _ in changes:
             transitions.clear(after, retries(each.run.dag_id)[after.task_id])
         tasks.change(db, changes)
-        requeue(db, each.run)
+        if wake:
+            requeue(db, each.run)
 
 
 def _keep_tries(db: Db, touched: Touched) -> None:
@@ -164,7 +203,7 @@ class _Search:
 
     def start_at(self, run: Run) -> None:
         spec, graph = self._dag(run.dag_id)
-        for task_id in set(self.selection.task_ids or ()) - graph.tasks.keys():
+        for task_id in {*(self.selection.task_ids or ()), *dict(self.selection.mapped)} - graph.tasks.keys():
             lookup.task(spec, task_id)
         to_visit: list[tuple[Run, Selection, str | None]] = [(run, self.selection, None)]
         while to_visit:
@@ -178,7 +217,7 @@ class _Search:
         new = [each for each in covered if wanted.admits(each.state) and (each.task_id, each.map_index) not in found]
         found.update(((each.task_id, each.map_index), each) for each in new)
 
-        onward = replace(wanted, pattern=None, map_index=None, upstream=False, downstream=True)
+        onward = replace(wanted, pattern=None, map_index=None, mapped=(), upstream=False, downstream=True)
         for dag_id, task_id in dict.fromkeys(link for each in new for link in graph.tasks[each.task_id].clears):
             if (other := self._counterpart(run, dag_id)) is None:
                 continue
@@ -205,6 +244,11 @@ def _targets(graph: Graph, wanted: Selection) -> set[Target]:
     if wanted.pattern is not None:
         task_ids = filter(lookup.regex(wanted.pattern).search, task_ids)
     named: set[Target] = {(task_id, wanted.map_index) for task_id in task_ids if task_id in graph.tasks}
-    above = relatives.ancestors(graph, named) if wanted.upstream else named
-    below = relatives.descendants(graph, named) if wanted.downstream else named
-    return relatives.with_setups(graph, above | below)
+    named.update(wanted.mapped)
+    return relatives.with_setups(graph, _with_relatives(graph, named, wanted.upstream, wanted.downstream))
+
+
+def _with_relatives(graph: Graph, named: set[Target], upstream: bool, downstream: bool) -> set[Target]:
+    above = relatives.ancestors(graph, named) if upstream else named
+    below = relatives.descendants(graph, named) if downstream else named
+    return above | below

@@ -129,6 +129,7 @@ run = Table(
     _required("date", Instant),  # `Run.date`, so that one index orders a DAG's runs
     UniqueConstraint("dag_id", "run_id", name="tw_run_by_id"),
     UniqueConstraint("dag_id", "logical_date", name="tw_run_by_logical_date"),
+    Index("tw_run_by_dag", "dag_id", "pk"),
     Index("tw_run_by_date", "dag_id", "date"),
     Index("tw_run_by_state", "state", "dag_id", "date"),
     Index("tw_run_by_backfill", "backfill", "state"),
@@ -207,6 +208,8 @@ backfill = Table(
     _required("to_date", Instant),
     Column("max_active_runs", Integer),
     _required("backwards", Boolean),
+    _required("reprocess", String(32)),
+    Column("conf", Text),
     _required("paused", Boolean),
     _required("created_at", Instant),
     Index("tw_backfill_by_dag", "dag_id"),

@@ -64,6 +64,11 @@ def returned(db: Db, run_pk: int, task_id: str, position: int) -> Payload | None
     return db.execute(_RETURNED, {"run": run_pk, "task_id": task_id, "position": position}).scalar()
 
 
+def remove(db: Db, owner: TaskInstance, name: str, value: Payload) -> None:
+    db.execute(delete(xcom).where(same_instance(xcom), xcom.c.key == name), key(owner))
+    db.execute(delete(chunk).where(chunk.c.blob == value.blob))
+
+
 def wipe(db: Db, instances: Collection[TaskInstance]) -> None:
     if instances:
         for table in (xcom, chunk):

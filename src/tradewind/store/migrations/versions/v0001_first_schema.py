@@ -70,6 +70,8 @@ def upgrade() -> None:
         sa.Column("to_date", sa.DateTime(), nullable=False),
         sa.Column("max_active_runs", sa.Integer()),
         sa.Column("backwards", sa.Boolean(), nullable=False),
+        sa.Column("reprocess", sa.String(32), nullable=False),
+        sa.Column("conf", sa.Text()),
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -225,6 +227,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("tw_run_by_backfill", "tw_run", ["backfill", "state"])
+    op.create_index("tw_run_by_dag", "tw_run", ["dag_id", "pk"])
     op.create_index("tw_run_by_date", "tw_run", ["dag_id", "date"])
     op.create_index("tw_run_by_state", "tw_run", ["state", "dag_id", "date"])
     op.create_table(
