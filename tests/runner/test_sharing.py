@@ -121,3 +121,8 @@ with contextlib.closing(sqlite3.connect(NOTES / "db")) as db:
     (FOUND,) = db.execute("PRAGMA user_version").fetchone()"""
     _, a, b = run_pair(site, top, "sqlite3.connect(NOTES / 'db').execute('PRAGMA user_version = 7')")
     assert (a[1], b[1]) == (0, 7)
+
+
+def test_a_fork_hook_that_the_file_registers_is_called_in_each_task(site):
+    _, a, b = run_pair(site, "FOUND = []; os.register_at_fork(after_in_child=lambda: FOUND.append('forked'))")
+    assert a == b == [a[0], ["forked"]]

@@ -10,6 +10,7 @@ from msgspec import msgpack
 Message = TypeVar("Message")
 
 HEADER = struct.Struct("!I")
+MAX_DESCRIPTORS = 16
 MAX_MESSAGE = 256 * 1024 * 1024
 
 _encode = msgpack.Encoder().encode
@@ -45,7 +46,7 @@ class Channel(Generic[Message]):
     def receive(self) -> tuple[Message, list[int]]:
         """The next message, and the descriptors that came with it. Raises EOFError if the other end has gone."""
         try:
-            start, descriptors, _, _ = socket.recv_fds(self.socket, HEADER.size, 2)
+            start, descriptors, _, _ = socket.recv_fds(self.socket, HEADER.size, MAX_DESCRIPTORS)
             (size,) = HEADER.unpack(self._complete(start, HEADER.size))
             return self._decode(self._complete(b"", size)), descriptors
         except ConnectionError as error:

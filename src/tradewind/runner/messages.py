@@ -86,9 +86,9 @@ ToScheduler = Welcome | Report | Question | Printed
 
 
 class Fork(_Message):
-    """Comes with two descriptors: the child's channel, and where its output goes."""
+    """Comes with two descriptors for each child: its channel, and where its output goes."""
 
-    token: str
+    tokens: list[str]
     fresh: bool = False
     sudo: str | None = None
 

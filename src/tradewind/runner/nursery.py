@@ -18,11 +18,11 @@ from functools import partial
 from typing import Protocol
 
 from tradewind.model.jobs import Code, Job, Load
+from tradewind.runner.channel import MAX_DESCRIPTORS
 from tradewind.runner.freshness import fingerprint, unchanged
 from tradewind.runner.messages import Attach, Evaluate, Evaluated, FromProcess, Preload, Preloaded
 from tradewind.runner.processes import Process
 
-_SPARES = 2
 _IDLE_LIBRARIES = 120
 _HANG_GRACE = 2
 
@@ -38,18 +38,21 @@ class Customer(Protocol):
 class _Parent:
     """A process that forks ahead of need."""
 
-    def __init__(self, process: Process, spares: int) -> None:
+    def __init__(self, process: Process, most_spares: int) -> None:
         self.process = process
         self.retired = False
-        self._wanted = spares
+        self._most_spares = most_spares
+        self._served = 0
         self._spares: deque[Process] = deque()
 
     def child(self) -> Process:
+        self._served += 1
         asyncio.get_running_loop().call_soon(self._fork_ahead)
-        while self._spares:
+        while True:
+            if not self._spares:
+                self._spares += self.process.fork(self._batch())
             if (spare := self._spares.popleft()).link.open:
                 return spare
-        return self.process.fork()
 
     def retire(self) -> None:
         self.retired = True
@@ -61,10 +64,14 @@ class _Parent:
     def usable(self) -> bool:
         return self.process.link.open and not self.retired
 
+    def _batch(self) -> int:
+        """Several forks at once are cheaper, and the more jobs there have been, the more are likely to come."""
+        return min(1 + self._served // 2, self._most_spares)
+
     def _fork_ahead(self) -> None:
-        if self.usable and len(self._spares) < self._wanted:
+        if self.usable and len(self._spares) <= self._batch() // 3:
             with suppress(OSError):
-                self._spares.append(self.process.fork())
+                self._spares += self.process.fork(self._batch())
 
 
 class _Libraries(_Parent):
@@ -77,7 +84,7 @@ class _Libraries(_Parent):
 
 class _Evaluation(_Parent):
     def __init__(self, process: Process, code: Code, summary: Evaluated) -> None:
-        super().__init__(process, _SPARES)
+        super().__init__(process, MAX_DESCRIPTORS // 2)
         self.revision = code.revision
         self.summary = summary
         # This bounds the age of a reading of the clock or the network, which cannot be watched.
@@ -153,7 +160,7 @@ class Nursery:
             return
         root = self._living_root()
         if self._fresh(job):
-            process = root.process.fork(fresh=True, sudo=job.user if _needs_sudo(job.user) else None)
+            (process,) = root.process.fork(fresh=True, sudo=job.user if _needs_sudo(job.user) else None)
         elif parent := self._parent_with(job.code.libraries, partial(self._serve_again, customers)):
             process = parent.child()
         else:

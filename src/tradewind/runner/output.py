@@ -37,11 +37,15 @@ class Output:
             if not self._read():
                 return
 
-    def close(self) -> None:
+    def flush(self) -> None:
+        """Give the sink the last that it gets."""
         self.drain()
-        self._stop_reading()
         self._emit(self._held_back + self._decoder.decode(b"", final=True))
         self._held_back, self.sink = "", None
+
+    def close(self) -> None:
+        self.flush()
+        self._stop_reading()
 
     def _read(self) -> bool:
         if self._pipe is None:

@@ -1,7 +1,6 @@
 """Carrying out a job, in the process that is its own."""
 
 import atexit
-import ctypes
 import gc
 import io
 import logging
@@ -32,6 +31,7 @@ from tradewind.model.states import TaskState
 from tradewind.runner.attempt import run_attempt
 from tradewind.runner.callbacks import run_callback
 from tradewind.runner.evaluation import Evaluation
+from tradewind.runner.forking import libc
 from tradewind.runner.interruptions import Interruptible
 from tradewind.runner.questions import answer
 from tradewind.sdk import site
@@ -39,7 +39,6 @@ from tradewind.sdk.dag import DAG
 
 log = logging.getLogger(__name__)
 
-libc = ctypes.CDLL(None)
 _flush_c_streams = libc.fflush
 _Stream = io.FileIO.__mro__[-2]  # the C base of all streams, which is much quicker to test for than io.IOBase
 

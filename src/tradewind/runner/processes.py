@@ -68,11 +68,16 @@ class Process:
         asyncio.get_running_loop().run_in_executor(None, child.wait)
         return process
 
-    def fork(self, *, fresh: bool = False, sudo: str | None = None) -> Process:
-        child = Process(self._registry, self)
-        self._children[child.token] = child
-        self.link.send(Fork(child.token, fresh, sudo), child._their_ends)
-        return child
+    def fork(self, count: int = 1, *, fresh: bool = False, sudo: str | None = None) -> list[Process]:
+        """Gives fewer if descriptors run out, but at least one."""
+        children = [Process(self._registry, self)]
+        with suppress(OSError):
+            while len(children) < count:
+                children.append(Process(self._registry, self))
+        self._children.update((child.token, child) for child in children)
+        ends = [end for child in children for end in child._their_ends]
+        self.link.send(Fork([child.token for child in children], fresh, sudo), ends)
+        return children
 
     def signal(self, number: int) -> None:
         if self.pid is None:

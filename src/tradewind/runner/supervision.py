@@ -96,8 +96,9 @@ class Attempt:
         elif isinstance(message, Report):
             if self._interrupted or message.interrupted:
                 self._process.kill()
-            self._process.release()
+            self._process.output.flush()
             self._finish(message.result)
+            self._process.release()  # after the result is on its way, as the next task waits for that
 
     def _died(self, cause: str) -> None:
         assert self._process is not None

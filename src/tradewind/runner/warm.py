@@ -20,7 +20,7 @@ from msgspec import msgpack
 from tradewind import compat, settings
 from tradewind.model.environment import TOKEN_VARIABLE
 from tradewind.model.jobs import Job, Watch
-from tradewind.runner import interruptions
+from tradewind.runner import forking, interruptions
 from tradewind.runner.channel import Channel, take_standard_input
 from tradewind.runner.client import Client
 from tradewind.runner.evaluation import Evaluation, descriptors, fit_to_fork
@@ -39,7 +39,7 @@ from tradewind.runner.messages import (
     Retire,
     ToProcess,
 )
-from tradewind.runner.perform import libc, perform
+from tradewind.runner.perform import perform
 from tradewind.runner.rehearsal import rehearse
 from tradewind.sdk import site
 
@@ -70,12 +70,12 @@ class WarmProcess:
         while self.children or not self.retiring:
             if self.children and not select.select([self.channel.socket], [], [], patience)[0]:
                 patience = min(2 * patience, _LONGEST_SLEEP)
-                self._reap()
+                self._reap({}, {})
                 continue
             message, passed = self.channel.receive()
             match message:
                 case Fork():
-                    self._fork(message, *passed)
+                    self._fork(message, passed)
                 case Perform(job):
                     self._perform(job)
                     return
@@ -102,34 +102,35 @@ class WarmProcess:
                 return library
         return None
 
-    def _fork(self, order: Fork, channel: int, output: int) -> None:
-        gc.freeze()  # a collection in the child would otherwise copy every page that holds an object
-        try:
-            pid = os.fork()
-        except OSError:  # out of memory or processes: closing the channel unread has the job sent again
-            os.close(channel)
-            os.close(output)
-            self.channel.send(Children({}, {order.token: 1}))
-            return
-        if pid:
-            self.children[pid] = order.token
-            os.close(channel)
-            os.close(output)
-            self._reap({order.token: pid})
-        else:
-            self._become_child(order, channel, output)
+    def _fork(self, order: Fork, passed: list[int]) -> None:
+        """Each fork makes this process copy again every page that it writes to, so the loop does little else."""
+        gc.freeze()  # a collection in a child would otherwise copy every page that holds an object
+        born, unborn = {}, {}
+        for at, token in enumerate(order.tokens):
+            try:
+                born[token] = forking.fork()
+            except OSError:  # out of memory or processes: its channel is closed unread, so its job is sent again
+                unborn[token] = 1
+                continue
+            if not born[token]:
+                self._become_child(order, at, passed)
+                return
+        for descriptor in passed:
+            os.close(descriptor)
+        self.children.update(zip(born.values(), born, strict=True))
+        self._reap(born, unborn)
 
-    def _become_child(self, order: Fork, channel: int, output: int) -> None:
-        self.children = {}
-        os.dup2(channel, self.channel.socket.fileno(), inheritable=False)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        os.close(channel)
-        os.close(output)
+    def _become_child(self, order: Fork, at: int, passed: list[int]) -> None:
+        self.children.clear()
+        os.dup2(passed[2 * at], self.channel.socket.fileno(), inheritable=False)
+        os.dup2(passed[2 * at + 1], 1)
+        os.dup2(1, 2)
+        for descriptor in passed:
+            os.close(descriptor)
         os.setpgid(0, 0)
         if sys.platform == "linux":  # so that a daemon started from here stays a descendant, and can be stopped
-            libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        self.client.token = os.environ[TOKEN_VARIABLE] = order.token
+            forking.libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self.client.token = os.environ[TOKEN_VARIABLE] = order.tokens[at]
         if order.fresh:
             command = ["sudo", "-n", "-E", "-H", "-u", order.sudo, "--", *WARM_COMMAND] if order.sudo else WARM_COMMAND
             os.dup2(self.channel.socket.fileno(), 0)
@@ -138,16 +139,13 @@ class WarmProcess:
             except OSError as error:
                 print(f"Cannot run {command[0]}: {error.strerror}.", flush=True)
                 os._exit(127)
-        if numpy_random := sys.modules.get("numpy.random"):  # Python reseeds its own generator
-            numpy_random.seed()
 
-    def _reap(self, born: dict[str, int] | None = None) -> None:
-        exited = {}
+    def _reap(self, born: dict[str, int], exited: dict[str, int]) -> None:
         while self.children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if token := self.children.pop(ended[0], None):
                 exited[token] = os.waitstatus_to_exitcode(ended[1])
         if born or exited:
-            self.channel.send(Children(born or {}, exited))
+            self.channel.send(Children(born, exited))
 
     def _perform(self, job: Job) -> None:
         assert self.evaluation is not None
@@ -180,6 +178,7 @@ def main() -> NoReturn:
     for module in _ALMOST_ALWAYS_NEEDED:
         import_module(module)
     rehearse()
+    forking.allow_shortcut()
     gc.freeze()
     try:
         process.serve()

@@ -48,6 +48,7 @@ class Role:
 class Scheduler:
     def __init__(self, store: Store, lease: Lease, executor: Executor, role: Role) -> None:
         self._store = store
+        self._connection = store.engine.connect()  # taking one from the pool for each step would slow every task
         self._lease = lease
         self._executor = executor
         self._role = role
@@ -69,6 +70,7 @@ class Scheduler:
     async def run(self) -> None:
         """Returns once it has drained. Raises DeposedError if another scheduler takes over."""
         with ExitStack() as undo:
+            undo.callback(self._connection.close)
             undo.callback(self._executor.close)
             self._listen_for_bell(undo)
             if self._role.watches_files:
@@ -145,7 +147,7 @@ class Scheduler:
         if self._failing or self._over.done():
             return
         try:
-            with self._store.locked() as db:
+            with self._store.locked(self._connection) as db:
                 self._lease.begin(db)
                 if self._beat_due:
                     site.beat(db, datetime.now(UTC))

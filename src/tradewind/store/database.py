@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -74,9 +74,9 @@ class Store:
             yield Db(self, connection)
 
     @contextmanager
-    def locked(self) -> Iterator[Db]:
+    def locked(self, kept: Connection | None = None) -> Iterator[Db]:
         """A transaction that holds the write lock from its start: one that upgrades a read can fail at once."""
-        with self.engine.begin() as connection:
+        with nullcontext(kept) if kept else self.engine.connect() as connection, connection.begin():
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield Db(self, connection)
 

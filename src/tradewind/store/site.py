@@ -10,9 +10,10 @@ from tradewind.model.jobs import Callback
 from tradewind.model.notices import Notice
 from tradewind.model.records import Leader
 from tradewind.store.database import Db
+from tradewind.store.prepared import Prepared
 from tradewind.store.tables import inbox, outbox, site
 
-_ADVANCE = update(site).where(site.c.revision == bindparam("known")).values(revision=site.c.revision + 1)
+_ADVANCE = Prepared(update(site).where(site.c.revision == bindparam("known")).values(revision=site.c.revision + 1))
 
 
 class Site(Struct, kw_only=True):
@@ -24,12 +25,12 @@ class Site(Struct, kw_only=True):
 
 
 def get(db: Db) -> Site:
-    return db.all(Site, select(site))[0]
+    return db.all(Site, select(*(site.c[name] for name in Site.__struct_fields__)))[0]
 
 
 def advance(db: Db, known: int) -> bool:
     """Go on to the next revision, unless someone has written since the `known` one."""
-    return db.execute(_ADVANCE, {"known": known}).rowcount == 1
+    return _ADVANCE.run(db, [{"known": known}]) == 1
 
 
 def set_leader(db: Db, leader: Leader | None, now: datetime) -> None:

@@ -10,6 +10,7 @@ from tradewind.model.notices import RunChanged
 from tradewind.model.records import TaskInstance
 from tradewind.model.states import TaskState
 from tradewind.store.database import Db
+from tradewind.store.prepared import Prepared
 from tradewind.store.tables import past_try, task
 
 
@@ -38,8 +39,8 @@ _ANY_MAPPED = (
     .where(task.c.state != TaskState.REMOVED)
     .limit(1)
 )
-_INSERT = insert(task)
-_UPDATE = update(task).where(same_instance(task), task.c.state == bindparam("expected"))
+_INSERT = Prepared(insert(task))
+_UPDATE = Prepared(update(task).where(same_instance(task), task.c.state == bindparam("expected")))
 _FORGET_TRY = delete(past_try).where(same_instance(past_try), past_try.c.try_number == bindparam("of_try"))
 
 
@@ -74,7 +75,7 @@ def archived(db: Db, run: int) -> set[tuple[str, int, int]]:
 
 def add(db: Db, instances: Collection[TaskInstance]) -> None:
     if instances:
-        db.execute(_INSERT, [asdict(instance) for instance in instances])
+        _INSERT.run(db, [asdict(instance) for instance in instances])
 
 
 def change(db: Db, changes: Collection[tuple[TaskInstance, TaskState]]) -> None:
@@ -87,7 +88,7 @@ def change(db: Db, changes: Collection[tuple[TaskInstance, TaskState]]) -> None:
 def save(db: Db, changes: Collection[tuple[TaskInstance, TaskState]]) -> None:
     """Write each instance, provided that its row is still in the state given beside it."""
     rows = [_update_row(instance, expected) for instance, expected in changes]
-    if rows and db.execute(_UPDATE, rows).rowcount != len(rows):
+    if rows and _UPDATE.run(db, rows) != len(rows):
         raise StaleError("A task instance was changed without the site's lock.")
 
 

@@ -10,10 +10,11 @@ from sqlalchemy import Executable, bindparam, delete, insert, select
 from tradewind.model.records import RETURN_KEY, Payload, TaskInstance, XCom
 from tradewind.model.requests import PAGE_SIZE, GetXComs, PutChunk
 from tradewind.store.database import Db
+from tradewind.store.prepared import Prepared
 from tradewind.store.tables import chunk, run, xcom
 from tradewind.store.tasks import key, same_instance
 
-_PUT = insert(xcom).prefix_with("OR REPLACE", dialect="sqlite")
+_PUT = Prepared(insert(xcom).prefix_with("OR REPLACE", dialect="sqlite"))
 _PUT_CHUNK = insert(chunk).prefix_with("OR REPLACE", dialect="sqlite")
 _XCOMS = select(
     run.c.dag_id,
@@ -35,7 +36,7 @@ _RETURNED = (
 
 
 def put(db: Db, values: Collection[tuple[TaskInstance, str, Payload]], now: datetime) -> None:
-    db.execute(_PUT, [{**_owner(task), "key": name, "value": value, "timestamp": now} for task, name, value in values])
+    _PUT.run(db, [{**_owner(task), "key": name, "value": value, "timestamp": now} for task, name, value in values])
 
 
 def find(db: Db, wanted: GetXComs) -> list[XCom]:

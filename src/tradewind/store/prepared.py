@@ -1,0 +1,41 @@
+"""The few statements that every task costs, compiled once and then run straight on the driver."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Dialect, Insert, Update
+from sqlalchemy.exc import DBAPIError
+
+from tradewind.store.database import Db
+
+_Slot = tuple[str, Any, Callable[[Any], Any] | None]  # a parameter's name, its fixed value, and how it is stored
+
+
+class Prepared:
+    """SQLAlchemy's work around each execution takes several times as long as SQLite's own."""
+
+    def __init__(self, statement: Insert | Update) -> None:
+        self._statement = statement
+        self._compiled: dict[str, tuple[str, list[_Slot]]] = {}
+
+    def run(self, db: Db, rows: Sequence[Mapping[str, Any]]) -> int:
+        """Returns the number of rows that changed. Every row, in every call, has the same keys."""
+        dialect = db.connection.dialect
+        sql, slots = self._compiled.get(dialect.name) or self._compile(dialect, list(rows[0]))
+        values = [
+            [store(row.get(name, fixed)) if store else row.get(name, fixed) for name, fixed, store in slots]
+            for row in rows
+        ]
+        cursor = db.connection.connection.cursor()
+        try:
+            cursor.executemany(sql, values)
+        except dialect.loaded_dbapi.Error as error:
+            raise DBAPIError.instance(sql, None, error, dialect.loaded_dbapi.Error) from error
+        return cursor.rowcount
+
+    def _compile(self, dialect: Dialect, keys: list[str]) -> tuple[str, list[_Slot]]:
+        compiled = self._statement.compile(dialect=dialect, column_keys=keys)
+        assert compiled.positiontup is not None
+        binds = [(name, compiled.binds[name]) for name in compiled.positiontup]
+        slots = [(name, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds]
+        return self._compiled.setdefault(dialect.name, (compiled.string, slots))
