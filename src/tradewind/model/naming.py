@@ -29,3 +29,8 @@ def log_name(task: TaskInstance, try_number: int) -> str:
     digest = blake2b(task.task_id.encode(), digest_size=5).hexdigest()
     index = "" if task.map_index == UNMAPPED else f"-{task.map_index}"
     return f"{log_folder(task.run)}/{readable}-{digest}{index}.{try_number}.log"
+
+
+def number(name: str) -> int:
+    """An id for a thing that is stored only by name. It is small enough for JavaScript to read exactly."""
+    return int.from_bytes(blake2b(name.encode(errors="surrogatepass"), digest_size=6).digest())

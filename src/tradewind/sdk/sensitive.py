@@ -44,10 +44,12 @@ _TOO_COMMON = ("airflow", "tradewind")
 
 
 def should_hide_value_for_key(name: Any) -> bool:
-    conf = settings.current()
-    if not isinstance(name, str) or not conf.getboolean("core", "hide_sensitive_var_conn_fields"):
-        return False
-    words = [*DEFAULT_SENSITIVE_FIELDS, *map(_snake, conf.getlist("core", "sensitive_var_conn_names"))]
+    hiding = settings.current().getboolean("core", "hide_sensitive_var_conn_fields")
+    return hiding and isinstance(name, str) and is_sensitive(name)
+
+
+def is_sensitive(name: str) -> bool:
+    words = [*DEFAULT_SENSITIVE_FIELDS, *map(_snake, settings.current().getlist("core", "sensitive_var_conn_names"))]
     spellings = {_snake(name), _snake(name.lower())}
     return any(
         spelling.rpartition("__")[2] in _SENSITIVE_NAMES or any(word in spelling for word in words)

@@ -1,8 +1,11 @@
-from tradewind.model.errors import ConflictError, UserError
+from collections import Counter
+
+from tradewind.model.errors import UserError
 from tradewind.model.records import Pool
 from tradewind.model.spec import DEFAULT_POOL
+from tradewind.model.states import TaskState
 from tradewind.service import lookup
-from tradewind.store import pools
+from tradewind.store import dags, pools
 from tradewind.store.database import Db
 
 _MAX_SLOTS = 2**31 - 1
@@ -23,7 +26,19 @@ def put(db: Db, pool: Pool) -> None:
 
 def delete(db: Db, name: str) -> Pool:
     if name == DEFAULT_POOL:
-        raise ConflictError(f"{DEFAULT_POOL} cannot be deleted: every task that names no pool is in it.")
+        raise UserError(f"{DEFAULT_POOL} cannot be deleted: every task that names no pool is in it.")
     pool = get(db, name)
     pools.remove(db, name)
     return pool
+
+
+def slots_in_use(db: Db) -> Counter[tuple[str, TaskState]]:
+    """The slots that task instances hold or wait for, by pool and state."""
+    slots: Counter[tuple[str, TaskState]] = Counter()
+    sizes: dict[str, dict[str, int]] = {}
+    for dag_id, task_id, pool, state, count in pools.claims(db):
+        if dag_id not in sizes:
+            record = dags.get(db, dag_id)
+            sizes[dag_id] = {task.task_id: task.pool_slots for task in record.spec.tasks} if record else {}
+        slots[pool, state] += count * sizes[dag_id].get(task_id, 1)
+    return slots

@@ -4,7 +4,21 @@ from sqlalchemy import insert, select
 
 from tradewind.model.access import AuditEvent
 from tradewind.store.database import Db
+from tradewind.store.listing import Listing
 from tradewind.store.tables import audit
+
+EVENTS = Listing(
+    select(audit),
+    {column.name: column for column in audit.c} | {"event_log_id": audit.c.id, "dttm": audit.c.when},
+    [audit.c.id],
+    {
+        "before": lambda date: audit.c.when < date,
+        "after": lambda date: audit.c.when > date,
+        "included_events": audit.c.event.in_,
+        "excluded_events": audit.c.event.not_in,
+        "readable": lambda dag_ids: audit.c.dag_id.is_(None) | audit.c.dag_id.in_(dag_ids),
+    },
+)
 
 
 def add(db: Db, **fields: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, and_, bindparam, delete, insert, select, true, update
+from sqlalchemy import ColumnElement, and_, bindparam, delete, func, insert, select, true, update
 
 from tradewind.model.jobs import FileRecord
 from tradewind.model.notices import DagChanged
@@ -39,6 +39,12 @@ def outlines(db: Db, which: ColumnElement[bool] | None = None) -> list[DagRecord
 
 def spec_at(db: Db, dag_id: str, number: int) -> DagSpec | None:
     return db.execute(select(version.c.spec).where(version.c.dag_id == dag_id, version.c.number == number)).scalar()
+
+
+def version_times(db: Db) -> dict[str, tuple[datetime, datetime]]:
+    """When each DAG's first and latest versions were made."""
+    query = select(version.c.dag_id, func.min(version.c.created_at), func.max(version.c.created_at))
+    return {dag_id: (first, last) for dag_id, first, last in db.execute(query.group_by(version.c.dag_id))}
 
 
 def source_at(db: Db, dag_id: str, number: int) -> str | None:

@@ -55,9 +55,9 @@ class Listing:
         """The rows in the window, and how many match in all."""
         shape, parameters = [], {"limit": window.limit, "offset": window.offset}
         for number, (name, test, value) in enumerate(filters):
-            alternatives = _alternatives(name, value) if test.endswith("pattern") else [value]
-            shape.append((name, test, len(alternatives)))
-            parameters |= {f"f{number}_{index}": each for index, each in enumerate(alternatives)}
+            given = alternatives(name, value) if test.endswith("pattern") else [value]
+            shape.append((name, test, len(given)))
+            parameters |= {f"f{number}_{index}": each for index, each in enumerate(given)}
         select, count = _statements(self, tuple(shape), window.order)
         rows = db.execute(select, parameters).all()
         if len(rows) < window.limit and (rows or not window.offset):
@@ -65,7 +65,7 @@ class Listing:
         return rows, db.execute(count, parameters).scalar_one()
 
 
-def _alternatives(name: str, pattern: str) -> list[str]:
+def alternatives(name: str, pattern: str) -> list[str]:
     found = [part.strip() for part in pattern.split("|") if part.strip()]
     if len(found) > _MAX_ALTERNATIVES:
         raise UserError(f"The pattern for {name} has {len(found)} alternatives. Give at most {_MAX_ALTERNATIVES}.")
@@ -77,8 +77,8 @@ def _statements(
     listing: Listing, shape: tuple[tuple[str, Test, int], ...], order: tuple[str, ...]
 ) -> tuple[Executable, Executable]:
     query = listing.query
-    for number, (name, test, alternatives) in enumerate(shape):
-        values: list[Any] = [bindparam(f"f{number}_{index}", expanding=test == "in") for index in range(alternatives)]
+    for number, (name, test, given) in enumerate(shape):
+        values: list[Any] = [bindparam(f"f{number}_{index}", expanding=test == "in") for index in range(given)]
         if name in listing.conditions:
             query = query.where(listing.conditions[name](values[0]))
         else:

@@ -7,9 +7,15 @@ from tradewind.model.notices import ValueChanged
 from tradewind.model.reads import value_name
 from tradewind.model.records import ConnectionRecord, VariableRecord
 from tradewind.store.database import Db
+from tradewind.store.listing import Listing
 from tradewind.store.tables import connection, variable
 
 _VARIABLE = select(variable).where(variable.c.key == bindparam("key"))
+VARIABLE_KEYS = Listing(
+    select(variable.c.key),
+    dict.fromkeys(("key", "variable_key", "id"), variable.c.key) | {"description": variable.c.description},
+    [variable.c.key],
+)
 
 
 def variable_keys(db: Db) -> list[str]:

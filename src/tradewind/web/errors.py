@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, Literal
+from urllib.parse import quote, urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from msgspec import json
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
@@ -32,14 +34,21 @@ def reply(scope: Scope, status: int, detail: Any, headers: Mapping[str, str] | N
     return Response(json.encode({"detail": detail}), status, headers, "application/json")
 
 
+def status_of(error: UserError) -> int:
+    return 404 if isinstance(error, NotFoundError) else 409 if isinstance(error, ConflictError) else 400
+
+
 def install(app: FastAPI) -> None:
     @app.exception_handler(UserError)
     async def refused(request: Request, error: UserError) -> Response:
-        status = 404 if isinstance(error, NotFoundError) else 409 if isinstance(error, ConflictError) else 400
-        return reply(request.scope, status, _text(error))
+        return reply(request.scope, status_of(error), _text(error))
 
     @app.exception_handler(HTTPException)
     async def http(request: Request, error: HTTPException) -> Response:
+        path, prefix = route_path(request.scope), request.scope["root_path"]
+        if error.status_code == 401 and request.method == "GET" and not path.startswith("/api/"):
+            back = f"{prefix}{quote(path)}?{request.url.query}".removesuffix("?")
+            return RedirectResponse(f"{prefix}/login?{urlencode({'next': back})}", 303)
         return reply(request.scope, error.status_code, error.detail, error.headers)
 
     @app.exception_handler(RequestValidationError)

@@ -139,7 +139,8 @@ class Masked(Input):
             if name not in allowed:
                 raise UserError(f"update_mask cannot hold {name!r}. What can be changed is {', '.join(allowed)}.")
         wanted = self.update_mask or allowed
-        return {name: getattr(body, name) for name in wanted if name in body.model_fields_set}
+        given = {type(body).model_fields[name].alias or name: getattr(body, name) for name in body.model_fields_set}
+        return {name: given[name] for name in wanted if name in given}
 
 
 _PAGING = {*Page.model_fields, *Batch.model_fields, *Masked.model_fields, "fields"}
