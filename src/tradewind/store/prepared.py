@@ -37,5 +37,7 @@ class Prepared:
         compiled = self._statement.compile(dialect=dialect, column_keys=keys)
         assert compiled.positiontup is not None
         binds = [(name, compiled.binds[name]) for name in compiled.positiontup]
-        slots = [(name, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds]
+        slots: list[_Slot] = [
+            (name, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds
+        ]
         return self._compiled.setdefault(dialect.name, (compiled.string, slots))
