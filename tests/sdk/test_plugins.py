@@ -68,3 +68,10 @@ def test_installed_packages_offer_plugins(folder, tmp_path, monkeypatch):
     (packages / "shipped_plugin.py").write_text(PLUGIN.format("shipped"))
     monkeypatch.syspath_prepend(packages)
     assert names() == ["shipped"]
+
+
+def test_files_that_airflowignore_lists_are_not_run(folder):
+    (folder / ".airflowignore").write_text("retired\n")
+    for name in ("retired", "current"):
+        (folder / f"{name}.py").write_text(PLUGIN.format(name))
+    assert names() == ["current"]

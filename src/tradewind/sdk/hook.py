@@ -11,6 +11,8 @@ from tradewind.sdk.exceptions import AirflowException
 from tradewind.sdk.logs import LoggingMixin
 from tradewind.sdk.secrets import find_connection
 
+# By name, as the operators are built on this module.
+_BUILT_IN = [{"connection-type": "fs", "hook-class-name": "tradewind.operators.files.FSHook"}]
 # The first class imported for each connection type.
 _IMPORTED: dict[str, type[BaseHook]] = {}
 
@@ -63,8 +65,8 @@ class BaseHook(LoggingMixin):
 
 
 def hook_class_for(connection: Connection) -> type[BaseHook]:
-    """The hook that a provider declares for the connection's type, or else one that has been imported."""
-    for entry in providers.offered("connection-types"):
+    """The hook for the connection's type: a built-in one, a provider's, or else one that has been imported."""
+    for entry in [*_BUILT_IN, *providers.offered("connection-types")]:
         if entry["connection-type"] == connection.conn_type:
             declared: type[BaseHook] = resolve_name(entry["hook-class-name"])
             return declared

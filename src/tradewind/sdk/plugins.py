@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from tradewind import settings
+from tradewind.sdk.discovery import dag_files
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +109,8 @@ def _registry(conf: settings.Settings) -> _Registry:
 def _sources(folder: Path) -> list[tuple[str, Callable[[], Any]]]:
     from importlib.metadata import entry_points
 
-    files = [path for path in sorted(folder.rglob("*.py")) if "/." not in f"/{path.relative_to(folder)}"]
+    visible = (path for path in dag_files(folder) if "/." not in f"/{path.relative_to(folder)}")
+    files = sorted(path for path in visible if path.suffix == ".py")
     entries = [entry for group in ("tradewind.plugins", "airflow.plugins") for entry in entry_points(group=group)]
     return [
         *((str(path), partial(_import_file, folder, path)) for path in files),

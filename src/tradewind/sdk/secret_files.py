@@ -1,6 +1,7 @@
 """Files of Variables and Connections, in .json, .yaml or .env form, as people write them and Airflow exports them."""
 
 import json
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,9 @@ from tradewind.model.errors import UserError
 from tradewind.model.records import VariableRecord
 from tradewind.sdk.connection import Connection, InvalidConnection
 from tradewind.sdk.exceptions import AirflowException
+
+# A value of an .env file goes as far as a space and a `#`, unless those are in quotes, its own or its JSON's.
+_ENV_VALUE = re.compile(r"""((?:\s*'[^']*')?(?:"(?:\\.|[^"\\])*"|(?!\s#).)*)""")
 
 
 class InvalidFile(AirflowException, UserError):
@@ -51,6 +55,8 @@ def _read(path: Path, *, typed: bool) -> dict[str, Any]:
         raise InvalidFile(f"Cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InvalidFile(f"{path} is not UTF-8 text. Save it as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise InvalidFile(f"{path} is not valid JSON: {error}") from None
     except ValueError as error:
         raise InvalidFile(f"{path}: {error}") from None
     if not isinstance(entries, dict):
@@ -76,11 +82,18 @@ def _env(text: str) -> dict[str, str]:
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line or line.startswith("#"):
             continue
-        key, equals, value = map(str.strip, line.removeprefix("export ").partition("="))
-        if not key or not equals:
+        key, equals, rest = line.removeprefix("export ").partition("=")
+        if not key.strip() or not equals:
             raise ValueError(f"line {number} must look like name=value")
+        _, value, comment = _ENV_VALUE.split(rest, maxsplit=1)
+        value = value.strip()
         quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-        pairs.append((key, value[1:-1] if quoted else value))
+        if not quoted and re.match(r"\s#[^\s#]", comment):
+            raise ValueError(
+                f"line {number} has a # that may be part of the value or start a comment. Put the value in quotes, or "
+                "a space after the #"
+            )
+        pairs.append((key.strip(), value[1:-1] if quoted else value))
     return _unique(pairs)
 
 
@@ -115,6 +128,7 @@ def _yaml(text: str, typed: bool) -> Any:
     try:
         return build(yaml.compose(text, yaml.SafeLoader), typed)
     except yaml.MarkedYAMLError as error:
-        raise ValueError(f"line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}") from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ValueError(f"line {line} is not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, RecursionError):
         raise ValueError("it holds a control character, or refers to itself") from None
