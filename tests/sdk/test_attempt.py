@@ -1,6 +1,8 @@
+import io
 import logging
 import os
 from datetime import UTC, datetime
+from unittest import mock
 
 import pytest
 
@@ -9,9 +11,13 @@ from tradewind.model.jobs import Launch
 from tradewind.model.masking import Masker
 from tradewind.model.records import Run, TaskInstance
 from tradewind.operators.empty import EmptyOperator
+from tradewind.operators.python import PythonOperator
 from tradewind.runner.attempt import run_attempt
 from tradewind.runner.rehearsal import rehearse
-from tradewind.sdk import site, xcom
+from tradewind.sdk import site, task_instance, xcom
+from tradewind.sdk.exceptions import DownstreamTasksSkipped
+from tradewind.sdk.operator import BaseOperator
+from tradewind.sdk.params import Param
 
 DATE = datetime(2024, 3, 5, tzinfo=UTC)
 
@@ -98,7 +104,64 @@ def test_yielded_metadata_and_aliases_become_asset_updates(dag):
     ]
 
 
-def test_a_rehearsal_is_silent(caplog):
-    with caplog.at_level(logging.DEBUG):
+def test_a_rehearsal_is_silent_and_gives_the_log_back():
+    stream = io.StringIO()
+    with mock.patch.multiple(logging.root, handlers=[logging.StreamHandler(stream)], level=logging.DEBUG):
         rehearse()
-    assert caplog.records == []
+        logging.root.error("after")
+    assert stream.getvalue() == "after\n"
+
+
+@pytest.mark.parametrize("name", ["logical_date", "ts", "task", "dag", "dag_run", "ti"])
+def test_an_argument_with_a_name_from_the_context_changes_no_other_value(dag, name):
+    ended = []
+
+    def show(**context):
+        return [context[name], context["ds_nodash"], context["ts_nodash_with_tz"], context["params"], context["run_id"]]
+
+    mapped = PythonOperator.partial(task_id="t", python_callable=show, on_success_callback=ended.append)
+    mapped.expand(op_kwargs=[{name: "mine"}])
+    assert attempt(dag, map_index=0).xcoms["return_value"].text == '["mine","20240305","20240305T000000+0000",{},"r"]'
+    assert len(ended) == 1
+
+
+def test_execute_is_given_the_context_by_keyword(dag):
+    class Loose(BaseOperator):
+        def execute(self, **kwargs):
+            return kwargs["context"]["ds"]
+
+    Loose(task_id="t")
+    assert attempt(dag).xcoms["return_value"].text == '"2024-03-05"'
+
+
+def test_a_returned_generator_expression_fails_rather_than_vanish(dag):
+    task(lambda: (n for n in (1, 2)), task_id="t")()
+    outcome = attempt(dag)
+    assert outcome.state == "failed"
+    assert "generator" in outcome.error
+
+
+def test_raising_downstream_tasks_skipped_succeeds_and_skips_them(dag):
+    @task
+    def gate():
+        raise DownstreamTasksSkipped(tasks=["next"])
+
+    gate() >> EmptyOperator(task_id="next")
+    outcome = attempt(dag)
+    assert (outcome.state, outcome.skips) == ("success", ("next",))
+
+
+def test_an_instance_that_a_unit_test_runs_obeys_run_if(dag):
+    ti = task_instance.TaskInstance(
+        task.run_if(lambda context: False)(task(lambda: 1 / 0, task_id="t"))().operator, DATE
+    )
+    ti.run()
+    assert ti.state == "skipped"
+
+
+@pytest.mark.parametrize(("kind", "good"), [("date-time", "2024-03-05T06:00:00Z"), ("duration", "PT5M")])
+def test_params_with_a_format_of_time_are_checked(kind, good):
+    param = Param(good, type="string", format=kind)
+    assert param.resolve() == good
+    with pytest.raises(ValueError, match=kind):
+        param.resolve("yesterday")

@@ -184,7 +184,8 @@ def test_files_of_variables_keep_what_was_typed(tmp_path):
     [
         ("v.env", "a=1\nhunter2", "line 2"),
         ("v.env", "a=1\na=2", "twice"),
-        ("v.json", '{"a": 1,}', "line 1"),
+        ("v.env", "a=see #hunter2", "line 1 has a #"),
+        ("v.json", '{"a": 1,}', "is not valid JSON.*line 1"),
         ("v.yaml", "a: 1\nb: [hunter2", "line 2"),
         ("v.yaml", "", "one object"),
         ("v.txt", "", "must end in"),
@@ -196,3 +197,33 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, text, message):
         read_variables(tmp_path / name)
     assert os.fspath(tmp_path / name) in str(raised.value)
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("eu  # the region  ", "eu"),
+        ("eu \t", "eu"),
+        (" # unset", ""),
+        ("#fff", "#fff"),
+        ("it's#1 # it's so", "it's#1"),
+        ("'see #general ' #why", "see #general "),
+        (' "a # b" # "c"', "a # b"),
+        (r'{"a": "\" # b"} # c', r'{"a": "\" # b"}'),
+    ],
+)
+def test_a_comment_after_a_value_in_an_env_file_is_no_part_of_it(tmp_path, typed, value):
+    (tmp_path / ".env").write_text(f"key={typed}\n")
+    assert read_variables(tmp_path / ".env") == [VariableRecord("key", value)]
+
+
+def test_spaces_are_dropped_around_a_type_and_a_host_but_not_a_password():
+    c = Connection.from_dict({"conn_type": " postgresql ", "host": "db ", "password": " x "})
+    assert (c.conn_type, c.host, c.password) == ("postgres", "db", " x ")
+
+
+def test_the_json_flag_is_understood_where_airflow_1_had_it(stored):
+    Variable.set("first", {"a": None}, True)
+    Variable.setdefault("second", {"b": None}, True)
+    assert Variable.get("first", deserialize_json=True) == {"a": None}
+    assert Variable.setdefault("second", {}, True) == {"b": None}

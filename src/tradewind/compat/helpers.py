@@ -10,7 +10,6 @@ import socket
 import string
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial, reduce
 from importlib import import_module
 from types import ModuleType
@@ -139,20 +138,6 @@ def iter_namespace(ns: ModuleType) -> Iterator[pkgutil.ModuleInfo]:
 
 def mkdirs(path: str, mode: int) -> None:
     os.makedirs(path, mode, exist_ok=True)  # noqa: PTH103
-
-
-@contextmanager
-def patch_environ(new_env_variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in new_env_variables}
-    os.environ.update(new_env_variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 def is_venv_installed() -> bool:

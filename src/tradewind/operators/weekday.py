@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tradewind.operators.branch import ConditionBranchOperator
 from tradewind.operators.clock import run_date
 from tradewind.sdk import timezone
+from tradewind.sdk.operator import BaseOperator
 from tradewind.sdk.sensor import BaseSensorOperator
 
 if TYPE_CHECKING:
@@ -43,9 +44,7 @@ class WeekDay(IntEnum):
 Days = str | WeekDay | Iterable[str | WeekDay]
 
 
-class BranchDayOfWeekOperator(ConditionBranchOperator):
-    """Branches on whether today in the DAG's time zone, or the run's logical date, is one of some days."""
-
+class _OnDays(BaseOperator):
     def __init__(
         self,
         *,
@@ -58,27 +57,18 @@ class BranchDayOfWeekOperator(ConditionBranchOperator):
         self.week_day = week_day
         self.use_task_logical_date = use_task_logical_date or use_task_execution_day
         self._days = WeekDay.validate_week_day(week_day)
+
+
+class BranchDayOfWeekOperator(_OnDays, ConditionBranchOperator):
+    """Branches on whether today in the DAG's time zone, or the run's logical date, is one of some days."""
 
     def holds(self, context: Context) -> bool:
         date = run_date(context) if self.use_task_logical_date else timezone.utcnow().astimezone(self.dag.timezone)
         return date.isoweekday() in self._days
 
 
-class DayOfWeekSensor(BaseSensorOperator):
+class DayOfWeekSensor(_OnDays, BaseSensorOperator):
     """Waits until today in UTC, or the run's logical date, is one of some days."""
-
-    def __init__(
-        self,
-        *,
-        week_day: Days,
-        use_task_logical_date: bool = False,
-        use_task_execution_day: bool = False,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        self.week_day = week_day
-        self.use_task_logical_date = use_task_logical_date or use_task_execution_day
-        self._days = WeekDay.validate_week_day(week_day)
 
     def poke(self, context: Context) -> bool:
         date = run_date(context) if self.use_task_logical_date else timezone.utcnow()

@@ -1,10 +1,8 @@
 """What happens inside a task's process, from rendering its fields to calling its callbacks."""
 
 import logging
-import os
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from pkgutil import resolve_name
 from typing import Any
@@ -19,7 +17,7 @@ from tradewind.runner import callbacks, rendered
 from tradewind.sdk import site, xcom
 from tradewind.sdk.arguments import duration, plain_utc
 from tradewind.sdk.callables import call_each, complete
-from tradewind.sdk.context import Context, context_to_airflow_vars, set_current_context
+from tradewind.sdk.context import Context, context_to_airflow_vars, patch_environ, set_current_context
 from tradewind.sdk.dag import DAG
 from tradewind.sdk.exceptions import (
     AirflowException,
@@ -29,6 +27,7 @@ from tradewind.sdk.exceptions import (
     AirflowSkipException,
     AirflowTaskTerminated,
     AirflowTaskTimeout,
+    DownstreamTasksSkipped,
     TaskDeferred,
     UnmappableXComLengthPushed,
     UnmappableXComTypePushed,
@@ -47,12 +46,12 @@ def run_attempt(dag: DAG, launch: Launch, hold: Callable[[Outcome], None]) -> Ou
         return Outcome(TaskState.FAILED, f"DAG {dag.dag_id!r} no longer has a task {launch.task.task_id!r}.")
     attempt = _Attempt(dag, launch)
     context = attempt.context
-    with set_current_context(context), _exported(context_to_airflow_vars(context, in_env_var_format=True)):
+    with set_current_context(context), patch_environ(context_to_airflow_vars(context, in_env_var_format=True)):
         outcome = attempt.run()
         if due := callbacks.due(attempt.ti, attempt.ending):
             hold(outcome)
             try:
-                callbacks.call(due, context, attempt.ending)
+                callbacks.call(due, attempt.ti, context, attempt.ending)
             except (AirflowTaskTimeout, AirflowTaskTerminated):
                 log.warning("The callbacks were stopped before they had finished.")
     return outcome
@@ -64,20 +63,6 @@ def render(dag: DAG, launch: Launch) -> dict[str, Any]:
     attempt = _Attempt(dag, launch)
     with set_current_context(attempt.context):
         return rendered.fields(attempt.ti.render_templates(attempt.context))
-
-
-@contextmanager
-def _exported(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 class _Attempt:
@@ -95,6 +80,9 @@ class _Attempt:
                 self._execute()
             except TaskDeferred as deferred:
                 self._defer(deferred)
+            except DownstreamTasksSkipped as skipped:
+                self.ti.skips = (*(self.ti.skips or ()), *skipped.tasks)
+                self._note_success()
             except AirflowRescheduleException as again:
                 self.outcome.wake_at = plain_utc(again.reschedule_date)
                 self._end(TaskState.UP_FOR_RESCHEDULE)
@@ -118,7 +106,7 @@ class _Attempt:
         except BaseException as error:
             self._fail(error)
         self._label()
-        self.outcome.xcoms, self.outcome.skips = dict(self.ti.held), self.ti.skips
+        self.outcome.xcoms, self.outcome.skips = dict(self.ti.held), self._skips()
         return self.outcome
 
     def _execute(self) -> None:
@@ -127,15 +115,11 @@ class _Attempt:
         if task.params or self.ti.dag_run.conf:
             context["params"]  # checked before any work is done, whether or not the task reads them
         self.outcome.rendered = rendered.summary(task)
-        if task._pre_execute_hook:
-            complete(task._pre_execute_hook(context), context)
-        complete(task.pre_execute(context), context)  # type: ignore[func-returns-value]
+        task._before_execute(context)
         call_each(task.on_execute_callback, context)
         result = complete(self._work(task), context)
         self._keep(task, result)
-        if task._post_execute_hook:
-            complete(task._post_execute_hook(context, result), context)
-        complete(task.post_execute(context, result), context)  # type: ignore[func-returns-value]
+        task._after_execute(context, result)
         self._note_success()
 
     def _work(self, task: BaseOperator) -> Any:
@@ -146,7 +130,7 @@ class _Attempt:
                 task.defer(
                     trigger=trigger, method_name=start.next_method, kwargs=start.next_kwargs, timeout=start.timeout
                 )
-            return task.execute(self.context)
+            return task.execute(context=self.context)
         if deferral.timed_out or deferral.error:
             error = TRIGGER_TIMEOUT if deferral.timed_out else deferral.error
             return task.resume_execution(FAILED_TRIGGER, {"error": error}, self.context)
@@ -163,8 +147,8 @@ class _Attempt:
 
     def _keep(self, task: BaseOperator, result: Any) -> None:
         """Put the return value with the outcome, so that it is stored in the same commit as the state."""
-        # In Airflow 3, skipping other tasks ends a task before it can return.
-        if not task.do_xcom_push or (self.dialect == 3 and self.ti.skips):
+        # In Airflow 3, skipping other tasks ends an unmapped task before it can return.
+        if not task.do_xcom_push or (self.dialect == 3 and self.ti.skips and not self.ti.is_mapped):
             result = None
         if task._feeds_mapping and self.ti.map_index == UNMAPPED:
             self.outcome.map_length = _map_length(result)
@@ -178,6 +162,15 @@ class _Attempt:
         outputs[RETURN_KEY] = result
         texts = {key: xcom.encode(value, key, self.ti.key, self.dialect) for key, value in outputs.items()}
         self.ti.held |= {key: xcom.upload(text) for key, text in texts.items()}
+
+    def _skips(self) -> tuple[str, ...] | None:
+        """A mapped instance speaks for its own index alone, so not for a task that joins them all, or what follows."""
+        ti, skips = self.ti, self.ti.skips
+        if not (skips and ti.is_mapped):
+            return skips
+        group = ti.task.get_closest_mapped_task_group() or ()
+        beside = (child for child in ti.task.downstream_list if child.get_needs_expansion())
+        return tuple(sorted({task.task_id for task in (*group, *beside)}.intersection(skips)))
 
     def _note_success(self) -> None:
         ti = self.ti

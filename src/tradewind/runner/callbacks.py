@@ -49,8 +49,7 @@ def due(ti: TaskInstance, state: TaskState) -> list[Any]:
     return found
 
 
-def call(callbacks: list[Any], context: Context, state: TaskState) -> None:
-    ti = context["ti"]
+def call(callbacks: list[Any], ti: TaskInstance, context: Context, state: TaskState) -> None:
     ti.state, ti.end_date = state, ti.end_date or timezone.coerce_datetime(datetime.now(UTC))
     call_each(callbacks, context)
 
@@ -80,7 +79,7 @@ def _task_died(dag: DAG, callback: Callback) -> None:
         state = record.state
         if state not in _CALLBACK_FOR:
             state = TaskState.UP_FOR_RETRY if record.can_retry else TaskState.FAILED
-        call(due(ti, state), context, state)
+        call(due(ti, state), ti, context, state)
 
 
 def _run_ended(dag: DAG, callback: Callback) -> None:

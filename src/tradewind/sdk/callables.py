@@ -5,10 +5,12 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import wraps
 from types import CodeType, CoroutineType, FunctionType, GeneratorType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from tradewind.sdk.assets import Metadata
 from tradewind.sdk.context import Context
+
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -104,13 +106,20 @@ def is_async_callable(func: Any) -> bool:
     return inspect.iscoroutinefunction(inspect.unwrap(getattr(func, "function", func)))
 
 
+async def in_thread(function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
+    import asyncio
+
+    return await asyncio.to_thread(function, *args, **kwargs)
+
+
 def complete(result: Any, context: Mapping[str, Any]) -> Any:
     """Run a coroutine or a generator to its end, noting the asset `Metadata` that it yields. Returns its value."""
     if isinstance(result, CoroutineType):
         import asyncio
 
         return asyncio.run(result)
-    while isinstance(result, GeneratorType):
+    # A generator expression is data that was returned, and draining it here would lose its items.
+    while isinstance(result, GeneratorType) and result.gi_code.co_name != "<genexpr>":
         try:
             item = next(result)
         except StopIteration as end:

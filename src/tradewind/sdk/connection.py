@@ -14,6 +14,8 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from tradewind.model.errors import UserError
 from tradewind.model.records import ConnectionRecord
+from tradewind.sdk.callables import in_thread
+from tradewind.sdk.context import running_context
 from tradewind.sdk.exceptions import AirflowException
 from tradewind.sdk.logs import LoggingMixin
 from tradewind.sdk.sensitive import mask_secret
@@ -61,6 +63,8 @@ class Connection(LoggingMixin):
             if conn_type or host or login or password or schema or port or extra:
                 raise InvalidConnection(conn_id, "give either a URI or separate fields, not both")
             self._read_uri(uri.strip())
+        if running_context():
+            mask_secret(self.password)
 
     def __repr__(self) -> str:
         return self.conn_id or ""
@@ -90,9 +94,7 @@ class Connection(LoggingMixin):
 
     @classmethod
     async def async_get(cls, conn_id: str) -> Connection:
-        import asyncio
-
-        return await asyncio.to_thread(cls.get, conn_id)
+        return await in_thread(cls.get, conn_id)
 
     def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
         from tradewind.sdk.hook import hook_class_for
@@ -191,7 +193,7 @@ class Connection(LoggingMixin):
         for name in fields.keys() - {"extra", "conn_id"}:
             if isinstance(fields[name], Mapping | list):
                 raise InvalidConnection(conn_id, f"its {name} must be text")
-            fields[name] = str(fields[name])
+            fields[name] = str(fields[name]).strip() if name in ("conn_type", "host") else str(fields[name])
         if "conn_type" in fields:
             fields["conn_type"] = _normal_type(fields["conn_type"])
         return cls(**fields)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -16,7 +17,8 @@ _running: list[Context] = []
 class Names(NamedTuple):
     """What a kind of context can give."""
 
-    makers: Mapping[str, Callable[[Context], Any]]
+    # Each is given the task instance, not the context, in which a task's arguments may have taken any name.
+    makers: Mapping[str, Callable[[Any], Any]]
     listed: Collection[str]  # those that it shows when iterated; the others answer only when asked for by name
     costly: Collection[str]  # those that take a request or a walk along the timetable
 
@@ -28,17 +30,18 @@ class Context(MutableMapping[str, Any]):
     def __init__(self, values: Mapping[str, Any] | None = None, /, **kwargs: Any) -> None:
         self._values = {**(values or {}), **kwargs}
         self._names = _NO_NAMES
+        self._ti: Any = None
 
     @classmethod
-    def lazy(cls, names: Names, **values: Any) -> Context:
+    def lazy(cls, names: Names, ti: Any, values: Mapping[str, Any]) -> Context:
         context = cls(values)
-        context._names = names
+        context._names, context._ti = names, ti
         return context
 
     def __getitem__(self, name: str) -> Any:
         if name in self._values:
             return self._values[name]
-        value = self._names.makers[name](self)
+        value = self._names.makers[name](self._ti)
         if name in self._names.listed:
             self._values[name] = value
         return value
@@ -69,7 +72,7 @@ class Context(MutableMapping[str, Any]):
         return repr(dict(self))
 
     def __or__(self, other: Mapping[str, Any]) -> Context:
-        return Context.lazy(self._names, **{**self._values, **other})
+        return Context.lazy(self._names, self._ti, {**self._values, **other})
 
     def copy(self) -> Context:
         return self | {}
@@ -136,6 +139,20 @@ def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool 
         for name, value in found.items()
         if value
     }
+
+
+@contextmanager
+def patch_environ(new_env_variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in new_env_variables}
+    os.environ.update(new_env_variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 class AirflowParsingContext(NamedTuple):

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tradewind import settings
 from tradewind.sdk import macros
 from tradewind.sdk.arguments import NOTSET, not_supported
 from tradewind.sdk.asset_events import InletEventsAccessors, OutletEventAccessors, TriggeringEvents
 from tradewind.sdk.connection import Connection
-from tradewind.sdk.context import Context, Names
+from tradewind.sdk.context import Names
 from tradewind.sdk.exceptions import AirflowNotFoundException
 from tradewind.sdk.params import params_for_run
 from tradewind.sdk.variable import Variable
 
-Maker = Callable[[Context], Any]
+if TYPE_CHECKING:
+    from tradewind.sdk.task_instance import TaskInstance
+
+Maker = Callable[["TaskInstance"], Any]
 
 
 class _Lookup:
@@ -55,73 +58,68 @@ class _StateStore:
         not_supported("The state store", "Keep the state in a Variable.")
 
 
-def _date(context: Context) -> Any:
-    """A run without a logical date has none of the names that are made from it."""
-    date = context["dag_run"].logical_date
-    if date is None:
-        raise KeyError("logical_date")
-    return date
+def _date(ti: TaskInstance) -> Any:
+    return ti.dag_run.logical_date
 
 
-def _shown(name: str, pattern: str, days: int = 0) -> Maker:
-    def show(context: Context) -> Any:
-        date = context[name]
+def _shown(find: Maker, pattern: str, days: int = 0) -> Maker:
+    def show(ti: TaskInstance) -> Any:
+        date = find(ti)
         return date and (date + timedelta(days) if days else date).strftime(pattern)
 
     return show
 
 
-def _neighbour(following: bool) -> Maker:
-    def find(context: Context) -> Any:
-        dag, run = context["dag"], context["dag_run"]
-        if dag is None or run.external_trigger:
-            return _date(context)
-        return dag.following_schedule(_date(context)) if following else dag.previous_schedule(_date(context))
+def _previous(ti: TaskInstance) -> Any:
+    run = ti.dag_run
+    return _date(ti) if run.dag is None or run.external_trigger else run.dag.previous_schedule(_date(ti))
 
-    return find
+
+def _following(ti: TaskInstance) -> Any:
+    run = ti.dag_run
+    return _date(ti) if run.dag is None or run.external_trigger else run.dag.following_schedule(_date(ti))
 
 
 def _last_success(attribute: str) -> Maker:
-    return lambda context: getattr(context["dag_run"].previous_success, attribute, None)
+    return lambda ti: getattr(ti.dag_run.previous_success, attribute, None)
 
 
-def _params(context: Context) -> dict[str, Any]:
-    dag = context["dag"]
-    return params_for_run(dag and dag.params, context["task"].params, context["dag_run"].conf)
+def _params(ti: TaskInstance) -> dict[str, Any]:
+    run = ti.dag_run
+    return params_for_run(run.dag.params if run.dag else None, ti.task.params, run.conf)
 
 
-def _key(context: Context) -> str:
-    ti = context["ti"]
-    return f"{ti.dag_id}__{ti.task_id}__{context.get('ds_nodash', ti.run_id)}"
+def _key(ti: TaskInstance) -> str:
+    return f"{ti.dag_id}__{ti.task_id}__{_shown(_date, _DAY_NODASH)(ti) or ti.run_id}"
 
 
 _DAY, _DAY_NODASH = "%Y-%m-%d", "%Y%m%d"
 
 _ALWAYS: dict[str, Maker] = {
-    "conn": lambda context: _Connections(Connection.get),
-    "inlet_events": lambda context: InletEventsAccessors(context["task"].inlets),
-    "inlets": lambda context: context["task"].inlets,
-    "macros": lambda context: macros,
-    "map_index_template": lambda context: context["task"].map_index_template,
-    "outlet_events": lambda context: OutletEventAccessors(context["task"].outlets),
-    "outlets": lambda context: context["task"].outlets,
+    "conn": lambda ti: _Connections(Connection.get),
+    "inlet_events": lambda ti: InletEventsAccessors(ti.task.inlets),
+    "inlets": lambda ti: ti.task.inlets,
+    "macros": lambda ti: macros,
+    "map_index_template": lambda ti: ti.task.map_index_template,
+    "outlet_events": lambda ti: OutletEventAccessors(ti.task.outlets),
+    "outlets": lambda ti: ti.task.outlets,
     "params": _params,
-    "run_id": lambda context: context["ti"].run_id,
+    "run_id": lambda ti: ti.run_id,
     "task_instance_key_str": _key,
-    "var": lambda context: {
+    "var": lambda ti: {
         "value": _Lookup(Variable.get),
         "json": _Lookup(lambda key: Variable.get(key, deserialize_json=True)),
     },
 }
 _DATED: dict[str, Maker] = {
     "logical_date": _date,
-    "data_interval_start": lambda context: context["dag_run"].data_interval_start,
-    "data_interval_end": lambda context: context["dag_run"].data_interval_end,
-    "ds": _shown("logical_date", _DAY),
-    "ds_nodash": _shown("logical_date", _DAY_NODASH),
-    "ts": lambda context: _date(context).isoformat(),
-    "ts_nodash": _shown("logical_date", "%Y%m%dT%H%M%S"),
-    "ts_nodash_with_tz": lambda context: context["ts"].replace("-", "").replace(":", ""),
+    "data_interval_start": lambda ti: ti.dag_run.data_interval_start,
+    "data_interval_end": lambda ti: ti.dag_run.data_interval_end,
+    "ds": _shown(_date, _DAY),
+    "ds_nodash": _shown(_date, _DAY_NODASH),
+    "ts": lambda ti: _date(ti).isoformat(),
+    "ts_nodash": _shown(_date, "%Y%m%dT%H%M%S"),
+    "ts_nodash_with_tz": lambda ti: _date(ti).isoformat().replace("-", "").replace(":", ""),
     "prev_data_interval_start_success": _last_success("data_interval_start"),
     "prev_data_interval_end_success": _last_success("data_interval_end"),
 }
@@ -131,38 +129,38 @@ _HISTORY: dict[str, Maker] = {
 }
 _DATED_IN_2: dict[str, Maker] = {
     "execution_date": _date,
-    "yesterday_ds": _shown("logical_date", _DAY, days=-1),
-    "yesterday_ds_nodash": _shown("logical_date", _DAY_NODASH, days=-1),
-    "tomorrow_ds": _shown("logical_date", _DAY, days=1),
-    "tomorrow_ds_nodash": _shown("logical_date", _DAY_NODASH, days=1),
-    "prev_execution_date": _neighbour(following=False),
-    "prev_ds": _shown("prev_execution_date", _DAY),
-    "prev_ds_nodash": _shown("prev_execution_date", _DAY_NODASH),
-    "next_execution_date": _neighbour(following=True),
-    "next_ds": _shown("next_execution_date", _DAY),
-    "next_ds_nodash": _shown("next_execution_date", _DAY_NODASH),
+    "yesterday_ds": _shown(_date, _DAY, days=-1),
+    "yesterday_ds_nodash": _shown(_date, _DAY_NODASH, days=-1),
+    "tomorrow_ds": _shown(_date, _DAY, days=1),
+    "tomorrow_ds_nodash": _shown(_date, _DAY_NODASH, days=1),
+    "prev_execution_date": _previous,
+    "prev_ds": _shown(_previous, _DAY),
+    "prev_ds_nodash": _shown(_previous, _DAY_NODASH),
+    "next_execution_date": _following,
+    "next_ds": _shown(_following, _DAY),
+    "next_ds_nodash": _shown(_following, _DAY_NODASH),
     "prev_execution_date_success": _last_success("logical_date"),
 }
 _IN_2: dict[str, Maker] = {
-    "expanded_ti_count": lambda context: context["ti"].expanded_ti_count,
-    "test_mode": lambda context: context["ti"].test_mode,
-    "triggering_dataset_events": lambda context: TriggeringEvents(context["dag_run"], by_uri=True),
+    "expanded_ti_count": lambda ti: ti.expanded_ti_count,
+    "test_mode": lambda ti: ti.test_mode,
+    "triggering_dataset_events": lambda ti: TriggeringEvents(ti.dag_run, by_uri=True),
 }
 _IN_3: dict[str, Maker] = {
-    "partition_date": lambda context: None,
-    "partition_key": lambda context: None,
-    "task_reschedule_count": lambda context: context["ti"].reschedules,
-    "task_state_store": lambda context: _StateStore(),
-    "triggering_asset_events": lambda context: TriggeringEvents(context["dag_run"], by_uri=False),
+    "partition_date": lambda ti: None,
+    "partition_key": lambda ti: None,
+    "task_reschedule_count": lambda ti: ti.reschedules,
+    "task_state_store": lambda ti: _StateStore(),
+    "triggering_asset_events": lambda ti: TriggeringEvents(ti.dag_run, by_uri=False),
 }
 _UNLISTED: dict[str, Maker] = {
-    "asset_state_store": lambda context: _StateStore(),
+    "asset_state_store": lambda ti: _StateStore(),
     # From Airflow 1.10.
-    "latest_date": lambda context: context["ds"],
-    "END_DATE": lambda context: context["ds"],
+    "latest_date": _shown(_date, _DAY),
+    "END_DATE": _shown(_date, _DAY),
 }
 # Too common a parameter name to be filled in for code that was written without it.
-_CONF: dict[str, Maker] = {"conf": lambda context: settings.current()}
+_CONF: dict[str, Maker] = {"conf": lambda ti: settings.current()}
 
 
 def _names(dialect: int, dated: bool) -> Names:

@@ -231,6 +231,10 @@ class DAG(Scheduled, Recorded, LoggingMixin):
         self.max_active_tasks = value
 
     @property
+    def safe_dag_id(self) -> str:
+        return self.dag_id.replace(".", "__dot__")
+
+    @property
     def folder(self) -> str:
         return str(Path(self.fileloc).parent)
 

@@ -21,6 +21,7 @@ from tradewind.sdk.mapping import MappedOperator
 from tradewind.sdk.operator import BaseOperator
 from tradewind.sdk.params import ParamsDict, merge_params
 from tradewind.sdk.references import leaves_of
+from tradewind.sdk.sensitive import mask_settings
 from tradewind.sdk.templates import has_markup
 
 _AIRFLOW_3 = ("airflow.sdk", "airflow.providers.standard")
@@ -37,6 +38,7 @@ def prepare_path() -> None:
 def evaluate(path: str) -> dict[str, DAG]:
     """The valid DAGs of a `.py` or `.zip` file, SubDAGs included, by id. Raises on any fault."""
     prepare_path()
+    mask_settings()
     site = settings.current()
     if Path(path).is_relative_to(site.plugins_folder) and not site.dags_folder.is_relative_to(site.plugins_folder):
         plugins.check(path)

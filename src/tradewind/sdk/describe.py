@@ -91,6 +91,7 @@ def _dag(dag: DAG) -> DagSpec:
         max_active_runs=whole_number("max_active_runs", dag.max_active_runs),
         max_active_tasks=whole_number("max_active_tasks", dag.max_active_tasks),
         max_active_tasks_per_run=dag.dialect == 3,
+        timeout_skips_all=dag.dialect == 3,
         deferred_tis_are_active=dag.dialect == 3,
         max_consecutive_failed_dag_runs=dag.max_consecutive_failed_dag_runs,
         dagrun_timeout=_seconds(dag.dagrun_timeout) or None,

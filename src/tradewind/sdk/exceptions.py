@@ -75,9 +75,11 @@ class TaskDeferralTimeout(TaskDeferralError):
 
 
 class DownstreamTasksSkipped(AirflowException):
-    """Ends the task in success and skips these tasks, given as ids or as (id, map index)."""
+    """Ends the task in success and skips these tasks."""
 
-    def __init__(self, *, tasks: list[str | tuple[str, int]]) -> None:
+    def __init__(self, *, tasks: list[str]) -> None:
+        if not all(isinstance(task, str) for task in tasks):
+            raise TypeError(f"DownstreamTasksSkipped takes task ids, without map indexes, and got {tasks!r}.")
         super().__init__()
         self.tasks = tasks
 

@@ -100,7 +100,7 @@ class Rows(Expansion):
             return _resolved(self.value[position], context)
         if not isinstance(row, Mapping) or not all(isinstance(name, str) for name in row):
             raise InvalidValue(f"expand_kwargs() needs dicts with string keys, but item {position} is not one.")
-        return dict(row), set(row)
+        return dict(row), set()  # Airflow renders these, and tasks build commands with templates in them
 
 
 class MappedArgument(Reference):

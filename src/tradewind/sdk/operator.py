@@ -23,6 +23,7 @@ from tradewind.sdk.arguments import (
     validate_key,
     whole_number,
 )
+from tradewind.sdk.callables import complete
 from tradewind.sdk.default_args import argument_names, with_defaults
 from tradewind.sdk.exceptions import TaskDeferralError, TaskDeferralTimeout, TaskDeferred
 from tradewind.sdk.node import TaskNode
@@ -322,6 +323,14 @@ class BaseOperator(TaskNode, Templater):
 
     def post_execute(self, context: Any, result: Any = None) -> None:
         """Called after `execute` has returned."""
+
+    def _before_execute(self, context: Any) -> None:
+        for hook in filter(None, (self._pre_execute_hook, self.pre_execute)):
+            complete(hook(context), context)
+
+    def _after_execute(self, context: Any, result: Any) -> None:
+        for hook in filter(None, (self._post_execute_hook, self.post_execute)):
+            complete(hook(context, result), context)
 
     def on_kill(self) -> None:
         """Called when the task is stopped or times out. End here whatever it has started elsewhere."""

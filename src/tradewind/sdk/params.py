@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import pendulum
 
 from tradewind import settings
 from tradewind.sdk.arguments import NOTSET, InvalidArguments
@@ -13,6 +17,10 @@ from tradewind.sdk.references import Reference
 
 if TYPE_CHECKING:
     from tradewind.sdk.dag import DAG
+
+
+def _parses(parse: Callable[[str], object], value: object) -> bool:
+    return not (value and isinstance(value, str)) or parse(value) is not None
 
 
 class Param:
@@ -45,7 +53,11 @@ class Param:
         from jsonschema.exceptions import best_match
         from jsonschema.validators import validator_for
 
-        validator = validator_for(self.schema)(self.schema, format_checker=FormatChecker())
+        formats = FormatChecker()
+        # jsonschema lets anything pass for these two, unless further libraries are installed.
+        formats.checks("date-time", ValueError)(partial(_parses, datetime.fromisoformat))
+        formats.checks("duration", ValueError)(partial(_parses, pendulum.parse))
+        validator = validator_for(self.schema)(self.schema, format_checker=formats)
         error = best_match(validator.iter_errors(value))
         return error.message if error else None
 

@@ -1,6 +1,7 @@
 """Which values are secrets, and the forms in which they could reach a log."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ from urllib.parse import quote, quote_plus
 from tradewind import settings
 from tradewind.model.masking import MASK
 from tradewind.sdk import site
+from tradewind.settings.keys import is_secret
 
 # A name is sensitive if it contains one of these.
 DEFAULT_SENSITIVE_FIELDS = frozenset(
@@ -70,6 +72,14 @@ def mask_secret(secret: Any, name: str | None = None) -> None:
     if forms := {form for text in _secrets_in(secret, sensitive) for form in _forms(text)}:
         shortest = settings.current().getint("logging", "min_length_masked_secret")
         site.hide(*(form for form in forms if len(form) >= shortest and form.lower() not in _TOO_COMMON))
+
+
+def mask_settings() -> None:
+    """Tasks inherit the variables that configure the site, and people print their environment."""
+    for name, value in os.environ.items():
+        if name.startswith(("AIRFLOW__", "TRADEWIND__")) and is_secret(key := name.rpartition("__")[2].lower()):
+            has_password = re.search(r"://[^/]*:.+@", value)
+            mask_secret(value, None if has_password or key == "fernet_key" else key)
 
 
 def _secrets_in(value: Any, sensitive: bool) -> Iterator[str]:

@@ -1,10 +1,12 @@
 """The one door from users' code to the site that it runs on."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, TypeVar
 
+from tradewind.model.environment import ADDRESS_VARIABLE
 from tradewind.model.masking import Masker
 from tradewind.model.requests import Mask, Request
 
@@ -46,4 +48,5 @@ def hide(*secrets: str) -> None:
     """Keep these exact strings out of the log and out of everything else that is stored."""
     if new := tuple(secret for secret in secrets if secret and secret not in masker.secrets):
         masker.add(new)
-        ask(Mask(new))
+        if _backend or ADDRESS_VARIABLE in os.environ:  # a script by itself has no log, and needs no database for this
+            ask(Mask(new))

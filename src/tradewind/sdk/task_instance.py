@@ -17,7 +17,7 @@ from tradewind.model.spec import length_of
 from tradewind.model.states import RunState, TaskState
 from tradewind.sdk import site, timezone, xcom
 from tradewind.sdk.arguments import NOTSET, plain_utc
-from tradewind.sdk.callables import complete
+from tradewind.sdk.callables import complete, in_thread
 from tradewind.sdk.context import Context, running_context, set_current_context
 from tradewind.sdk.context_values import NAMES
 from tradewind.sdk.dag_run import DagRun, date_field
@@ -46,6 +46,9 @@ class TaskInstance(LoggingMixin):
     is_running_here = False  # this process is the task's own, so the site takes its XComs
     lengths: Mapping[str, int] = {}  # of the outputs that it was expanded over
     skips: tuple[str, ...] | None = None
+    dag_run: DagRun
+    run_id: str
+    reschedules: int
     task: Any  # None where the DAG's code is not at hand
 
     def __init__(
@@ -285,6 +288,12 @@ class TaskInstance(LoggingMixin):
         gap = default if indexes else None
         return [value for group in groups for value in (list(LazyXComSequence(group, ask)) or [gap])]
 
+    async def axcom_push(self, *args: Any, **kwargs: Any) -> None:
+        await in_thread(self.xcom_push, *args, **kwargs)
+
+    async def axcom_pull(self, *args: Any, **kwargs: Any) -> Any:
+        return await in_thread(self.xcom_pull, *args, **kwargs)
+
     def _latest(self, matches: Iterator[records.XCom], default: Any) -> Any:
         latest = max(matches, key=lambda match: (match.logical_date or match.timestamp, match.timestamp), default=None)
         return xcom.download(latest.value, self.dag_run.ask) if latest else default
@@ -319,7 +328,9 @@ class TaskInstance(LoggingMixin):
     def get_template_context(self, session: object = None, ignore_param_exceptions: bool = True) -> Context:
         run = self.dag_run
         names = NAMES[run.dialect, run.record.logical_date is not None]
-        return Context.lazy(names, dag=run.dag, dag_run=run, task=self.task, task_instance=self, ti=self)
+        return Context.lazy(
+            names, self, {"dag": run.dag, "dag_run": run, "task": self.task, "task_instance": self, "ti": self}
+        )
 
     def render_templates(self, context: Context | None = None, jinja_env: Any = None) -> BaseOperator:
         """Build this instance's operator if the task is mapped, and render its fields in place."""
@@ -346,12 +357,12 @@ class TaskInstance(LoggingMixin):
         with set_current_context(self.get_template_context()) as context:
             try:
                 task = self.render_templates(context)
-                task.pre_execute(context)
-                result = None if mark_success else complete(task.execute(context), context)
+                task._before_execute(context)
+                result = None if mark_success else complete(task.execute(context=context), context)
                 if result is not None and task.do_xcom_push:
                     for key, value in {**(result if task.multiple_outputs else {}), RETURN_KEY: result}.items():
                         self.xcom_push(key, value)
-                task.post_execute(context, result)
+                task._after_execute(context, result)
                 self.state = TaskState.SUCCESS
             except AirflowSkipException:
                 self.state = TaskState.SKIPPED

@@ -8,6 +8,7 @@ from typing import Any
 
 from tradewind.model.requests import DeleteVariable, ListVariables, SetVariable
 from tradewind.sdk import site
+from tradewind.sdk.callables import in_thread
 from tradewind.sdk.exceptions import AirflowRuntimeError, ErrorResponse, ErrorType
 from tradewind.sdk.secrets import VAR_ENV_PREFIX, find_variable
 from tradewind.sdk.sensitive import mask_secret
@@ -45,8 +46,10 @@ class Variable:
 
     @classmethod
     def set(
-        cls, key: str, value: Any, description: str | None = None, serialize_json: bool = False, session: Any = None
+        cls, key: str, value: Any, description: Any = None, serialize_json: bool = False, session: Any = None
     ) -> None:
+        if isinstance(description, bool):  # Airflow 1.10 had serialize_json in this place
+            description, serialize_json = None, description
         text = json.dumps(value, indent=2) if serialize_json else str(value)
         _hide(key, text)
         if (variable := VAR_ENV_PREFIX + key.upper()) in os.environ:
@@ -56,8 +59,10 @@ class Variable:
         site.ask(SetVariable(key, text, description))
 
     @classmethod
-    def setdefault(cls, key: str, default: Any, description: str | None = None, deserialize_json: bool = False) -> Any:
+    def setdefault(cls, key: str, default: Any, description: Any = None, deserialize_json: bool = False) -> Any:
         """The value, which is first set to `default` if there is none."""
+        if isinstance(description, bool):  # Airflow 1.10 had deserialize_json in this place
+            description, deserialize_json = None, description
         if (value := cls.get(key, None, deserialize_json)) is not None:
             return value
         if default is None:
@@ -82,15 +87,15 @@ class Variable:
 
     @classmethod
     async def aget(cls, *args: Any, **kwargs: Any) -> Any:
-        return await _in_thread(cls.get, *args, **kwargs)
+        return await in_thread(cls.get, *args, **kwargs)
 
     @classmethod
     async def aset(cls, *args: Any, **kwargs: Any) -> None:
-        await _in_thread(cls.set, *args, **kwargs)
+        await in_thread(cls.set, *args, **kwargs)
 
     @classmethod
     async def adelete(cls, key: str) -> None:
-        await _in_thread(cls.delete, key)
+        await in_thread(cls.delete, key)
 
     @classmethod
     def _missing(cls, key: str) -> Exception:
@@ -114,9 +119,3 @@ def _hide(key: str, text: Any) -> None:
     if isinstance(text, str) and text.lstrip().startswith(("{", "[", '"')):
         with suppress(ValueError):
             mask_secret(json.loads(text), key)
-
-
-async def _in_thread(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    import asyncio
-
-    return await asyncio.to_thread(function, *args, **kwargs)
