@@ -2,6 +2,8 @@
 PYTHON := python3 python3.13 python3.12 python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+# `make run PORT=9000` chooses the server's port. By default it is 8080, or any free one if that is taken.
+PORT = $(shell $(BIN)/python -c 'import socket; socket.create_server(("127.0.0.1", 8080))' 2>/dev/null && echo 8080 || echo 0)
 
 # Settings exported for a real Airflow would point `make run` at that site's DAGs and database.
 unexport $(filter AIRFLOW%,$(.VARIABLES))
@@ -20,7 +22,7 @@ install: .venv/.installed
 run: export TRADEWIND_HOME := $(CURDIR)/.home
 run: install .home/tradewind.cfg
 	@echo "In another terminal, try: TRADEWIND_HOME=.home $(BIN)/tradewind dags list-runs example_orders"
-	@exec $(BIN)/tradewind standalone
+	@exec $(BIN)/tradewind standalone --port $(PORT)
 
 test: install .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses=auto $(ARGS)

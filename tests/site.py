@@ -56,7 +56,7 @@ class Site:
         self.dags.mkdir(parents=True)
         (home / "notes").mkdir()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "TRADEWIND"))}
-        self.env = {**inherited, "TRADEWIND_HOME": str(home), **environment}
+        self.env = {**inherited, "TRADEWIND_HOME": str(home), "TRADEWIND__API__PORT": "0", **environment}
         self.schedulers = []
 
     def __enter__(self):

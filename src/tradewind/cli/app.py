@@ -13,7 +13,7 @@ from tradewind.model.errors import UserError
 
 # Where each command is, and its line in the help, which would otherwise have to import them all.
 _COMMANDS = {
-    "standalone": ("scheduler:standalone", "Set the site up and run it."),
+    "standalone": ("server:standalone", "Set the site up and run it."),
     "scheduler": ("scheduler:scheduler", "Load DAG files, and schedule and run their tasks."),
     "webserver": ("server:webserver", "Serve the REST API."),
     "api-server": ("server:webserver", "The same as webserver."),
@@ -23,6 +23,9 @@ _COMMANDS = {
     "variables": ("variables:variables", "Manage Variables."),
     "connections": ("connections:connections", "Manage Connections."),
     "pools": ("pools:pools", "Manage pools."),
+    "users": ("users:users", "Manage who can log in."),
+    "roles": ("roles:roles", "Manage roles and their permissions."),
+    "tokens": ("tokens:tokens", "Create, list and revoke API tokens and browser logins."),
     "assets": ("listings:assets", "List assets (datasets)."),
     "plugins": ("listings:plugins", "List the loaded plugins."),
     "config": ("config:config", "Show the settings in force."),
@@ -31,6 +34,7 @@ _COMMANDS = {
     "shim": ("shim:shim", "Provide the `airflow` package and command in this environment."),
     "triggerer": ("scheduler:triggerer", "Not needed: the scheduler runs triggers."),
     "dag-processor": ("scheduler:dag_processor", "Not needed: the scheduler loads DAG files."),
+    "sync-perm": ("scheduler:sync_perm", "Not needed: access_control applies when its DAG loads."),
     "version": ("app:version", "Show Tradewind's version."),
 }
 

@@ -171,7 +171,7 @@ def list_backfills(dag_id: str | None, output: str) -> None:
 @_backfill_id
 def cancel(backfill_id: int) -> None:
     """Fail the runs that a backfill has not finished, and stop their tasks."""
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), backfill_id=backfill_id) as db:
         failed = backfills.cancel(db, backfill_id)
     click.echo(f"Cancelled backfill {backfill_id}: {count(len(failed), 'unfinished run')} marked failed.")
 
@@ -203,7 +203,7 @@ def _slots(store: Store, request: Request) -> list[Slot]:
 
 
 def _start(store: Store, request: Request, wanted: list[Slot]) -> tuple[Backfill | None, Plan]:
-    with store.write() as db:
+    with site.writing(store, dag_id=request.dag_id, from_date=request.from_date, to_date=request.to_date) as db:
         started, plan = backfills.start(db, request, wanted)
     if plan.resumes:
         note(f"Resuming backfill {plan.resumes.id}.")

@@ -41,6 +41,8 @@ def clear(
         cleared = _rows(touched)
         if shown is not None and cleared.keys() - shown.keys():
             raise ConflictError("More tasks match now than were shown, so nothing was cleared. Try again.")
+        for each in touched:
+            site.record(db, dag_id=each.run.dag_id, run_id=each.run.run_id, tasks=[*map(label, each.instances)])
     click.echo(f"Cleared {count(len(cleared), 'task instance')}." if cleared else "Nothing to clear.")
     with store.read() as db:
         for dag_id in dict.fromkeys(each.run.dag_id for each in touched):

@@ -90,7 +90,7 @@ def add(
         options.JSON_OBJECT.convert(extra, click.Option(["--conn-extra"]), click.get_current_context())
         connection.extra = extra
     connection.description = description or connection.description
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), conn_id=conn_id) as db:
         secrets.put_connections(db, [connection.to_record()])
     click.echo(f"Successfully added `conn_id`={conn_id}")
 
@@ -100,7 +100,7 @@ def add(
 @_color
 def delete(conn_id: str) -> None:
     """Delete a Connection."""
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), conn_id=conn_id) as db:
         secrets.delete_connection(db, conn_id)
     click.echo(f"Successfully deleted connection with `conn_id`={conn_id}")
 
@@ -123,7 +123,7 @@ def test(conn_id: str) -> None:
 def import_connections(file: Path, overwrite: bool) -> None:
     """Import a .json, .yaml or .env file: all of it, or on any error none."""
     records = [connection.to_record() for connection in read_connections(file)]
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), conn_ids=[each.conn_id for each in records], overwrite=overwrite) as db:
         skipped = secrets.put_connections(db, records, "overwrite" if overwrite else "skip")
     click.echo(f"Imported {len(records) - len(skipped)} of {count(len(records), 'connection')}.")
     if skipped:

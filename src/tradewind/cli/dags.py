@@ -105,7 +105,7 @@ def report(subdir: Path | None, output: str) -> None:
 @options.refused("--clear-only", because="Stored DAGs always follow their files. `dags delete` removes one.")
 def reserialize() -> None:
     """Evaluate every DAG file again, changed or not."""
-    with site.with_current_dags(everything=True).read() as db:
+    with site.writing(site.with_current_dags(everything=True)) as db:
         loaded, failed = sum(record.present for record in stored.outlines(db)), stored.failed_files(db)
     click.echo(f"Loaded {count(loaded, 'DAG')}.")
     if failed:
@@ -146,6 +146,8 @@ def pause(dag_id: str, by_regex: bool, yes: bool, output: str) -> None:
     dag_ids = _chosen(store, dag_id, by_regex, "Pause", yes)
     with store.write() as db:
         changed = [each for each in dag_ids if dag_service.pause(db, each)]
+        for each in changed:
+            site.record(db, dag_id=each)
     _show_switched(dag_ids, changed, True, output)
 
 
@@ -167,6 +169,8 @@ def unpause(dag_id: str, skip_missed: bool, by_regex: bool, yes: bool, output: s
             skip_to[each] = slots.last_missed(store, preview.record, preview.at)
     with store.write() as db:
         changed = [each for each in dag_ids if dag_service.unpause(db, each, skip_to=skip_to.get(each))]
+        for each in changed:
+            site.record(db, dag_id=each, skip_missed=each in skip_to)
     _show_switched(dag_ids, changed, False, output)
 
 
@@ -180,7 +184,7 @@ def delete(dag_id: str, yes: bool) -> None:
         record, family = lookup.dag(db, dag_id), dag_service.preview_delete(db, dag_id)
     history = count(sum(map(len, family.values())), "run")
     confirm(f"Delete {', '.join(family)}, with {history} and their logs?", yes)
-    with store.write() as db:
+    with site.writing(store, dag_id=dag_id) as db:
         deleted = dag_service.delete(db, dag_id)
     remove_logs(store.settings, deleted)
     click.echo(f"Deleted DAG {dag_id!r} and {count(len(deleted), 'run')}.")

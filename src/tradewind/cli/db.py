@@ -32,7 +32,11 @@ def migrate() -> None:
     """Create the database or bring it up to date, and write a configuration file if the site has none."""
     current = settings.current()
     current.check()
-    store = site.open_store(upgrade=True)
+    store = _as_it_is()
+    if (before := schema.revision(store)) != schema.HEAD:
+        schema.migrate(store)
+        with store.write() as db:
+            site.record(db, before=before, after=schema.HEAD)
     if written := current.write_default_config():
         click.echo(f"Wrote {written}")
     click.echo(f"The database is ready: {_address(store)}")
@@ -79,12 +83,14 @@ def check_migrations(seconds: float) -> None:
 @options.accepted("-m", "--use-migration-files")
 @options.refused("-s", "--skip-init", because="The next command would create the tables again anyway.")
 def reset(yes: bool) -> None:
-    """Erase all history, task logs, Variables, Connections and pools."""
+    """Erase all history, task logs, Variables, Connections, pools and users."""
     from tradewind.service import site as site_service
 
     store = _as_it_is()
     confirm(f"Erase all of Tradewind's data in {_address(store)}, and the logs in {store.settings.log_folder}?", yes)
     site_service.reset(store)
+    with store.write() as db:
+        site.record(db)
     click.echo("The database has been reset.")
 
 

@@ -9,14 +9,16 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+import msgspec
 
 from tradewind import settings
-from tradewind.model.errors import NotFoundError
+from tradewind.model.errors import NotFoundError, UserError
 
 Row = Mapping[str, Any]
+Shape = TypeVar("Shape")
 
 _PRIVATE = 0o600
 _LONG_ID = 50
@@ -70,6 +72,15 @@ def export(text: str, file: Path, what: str) -> None:
             os.fchmod(stream.fileno(), _PRIVATE)  # it may have been there already
         stream.write(text)
     note(f"Exported {what} to {file}.")
+
+
+def read_json(file: Path, shape: type[Shape]) -> Shape:
+    """Read back what `export` wrote."""
+    try:
+        with click.open_file(file, encoding="utf-8-sig") as stream:
+            return msgspec.json.decode(stream.read(), type=shape)
+    except ValueError as error:
+        raise UserError(f"{file} is not an export in JSON and UTF-8: {error}.") from None
 
 
 def by_dialect(two: str, three: str) -> list[str]:

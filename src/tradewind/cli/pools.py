@@ -55,7 +55,7 @@ def get(name: str, output: str) -> None:
 @options.output
 def set_pool(name: str, slots: int, description: str | None, include_deferred: bool, output: str) -> None:
     """Create or change a pool. -1 slots means no limit."""
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), pool=name, slots=slots) as db:
         old = stored.get(db, name)
         pool = Pool(name, slots, old.description if old and description is None else description, include_deferred)
         pool_service.put(db, pool)
@@ -67,7 +67,7 @@ def set_pool(name: str, slots: int, description: str | None, include_deferred: b
 @options.output
 def delete(name: str, output: str) -> None:
     """Delete a pool. Tasks that name it wait until it is there again."""
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), pool=name) as db:
         pool = pool_service.delete(db, name)
     _report(pool, "deleted", output)
 
@@ -80,7 +80,7 @@ def import_pools(file: Path) -> None:
 
     # The file has the shape of a file of Variables: names, each with a JSON value.
     records = [_read(file, entry.key, entry.value) for entry in read_variables(file)]
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), pools=[pool.name for pool in records]) as db:
         for pool in records:
             pool_service.put(db, pool)
     click.echo(f"Imported {count(len(records), 'pool')}.")

@@ -7,6 +7,7 @@ from collections import Counter
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from tradewind.cli import site
 from tradewind.cli.clearing import label
 from tradewind.cli.output import count, note
 from tradewind.cli.scheduler import log_to_stderr
@@ -72,7 +73,7 @@ class _Watcher:
         return ACTIVE.isdisjoint(states)
 
     def interrupted(self) -> None:
-        with self.store.write() as db:
+        with site.writing(self.store, dag_id=self.backfill.dag_id, backfill_id=self.backfill.id, paused=True) as db:
             backfills.set_paused(db, self.backfill.id, True)
         note("Pausing. Running tasks finish first.")
 

@@ -1,6 +1,5 @@
 """`tradewind dags`: the commands about runs."""
 
-import getpass
 import json
 from datetime import UTC, datetime
 from typing import Any
@@ -43,8 +42,9 @@ def trigger(
             run_id=run_id or None,
             logical_date=date if precise else _whole_second(db, record, date),
             conf=values.encode(conf or {}),
-            triggered_by=_user(),
+            triggered_by=site.user(),
         )
+        site.record(db, dag_id=dag_id, run_id=run.run_id, conf=conf)
         empty = record.spec.tasks and not lookup.instances(db, run)
     columns = ["dag_id", "dag_run_id", "logical_date", "data_interval_start", "data_interval_end", "state", "conf"]
     row = _triggered(run)
@@ -136,13 +136,6 @@ def _whole_second(db: Db, record: DagRecord, date: datetime | None) -> datetime 
     now = datetime.now(UTC)
     second = now.replace(microsecond=0)
     return now if runs.find(db, FindRuns(record.spec.dag_id, logical_dates=(second,))) else second
-
-
-def _user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container may run under a uid that has no name
-        return None
 
 
 def _triggered(run: Run) -> dict[str, Any]:

@@ -1,11 +1,11 @@
-"""The commands that run the site, and the one that checks on it."""
+"""`tradewind scheduler`, what it shares with the server's commands, and the command that checks on it."""
 
 import fcntl
 import logging
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from tradewind import settings
 from tradewind.cli import options, site
 from tradewind.cli.output import note
 from tradewind.model.errors import ConflictError, NotFoundError
+from tradewind.store.database import Store
 
 _FOREGROUND = "Tradewind runs in the foreground. Leave it to systemd, a container or nohup to detach it."
 _FORMAT = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
@@ -40,21 +41,24 @@ def log_to_stderr(level: str) -> None:
     _log.handlers[0].setFormatter(_FORMAT)
 
 
-@click.command(cls=options.Command)
-def standalone() -> None:
-    """Set the site up, or bring its database up to date, and run it."""
-    _serve(upgrade=True)
+def in_foreground(command: options.Function) -> options.Function:
+    """The options of a command that runs until it is stopped."""
+    for option in (
+        options.refused("--stderr", value=True, because=_FOREGROUND),
+        options.refused("--stdout", value=True, because=_FOREGROUND),
+        options.refused("-D", "--daemon", because=_FOREGROUND),
+        click.option("--pid", type=_NEW_FILE, help="Keep the process id in this file while it runs."),
+        click.option("-l", "--log-file", type=_NEW_FILE, help="Also append the log to this file."),
+    ):
+        command = option(command)
+    return command
 
 
 @click.command(cls=options.Command)
-@click.option("-l", "--log-file", type=_NEW_FILE, help="Also append the scheduler's log to this file.")
-@click.option("--pid", type=_NEW_FILE, help="Keep the process id in this file while it runs.")
+@in_foreground
 @options.subdir
 @options.accepted("-s", "--skip-serve-logs")
 @options.accepted("-p", "--do-pickle")
-@options.refused("-D", "--daemon", because=_FOREGROUND)
-@options.refused("--stdout", value=True, because=_FOREGROUND)
-@options.refused("--stderr", value=True, because=_FOREGROUND)
 @options.refused("-d", "--dev", because="DAG files are reloaded when they change, with no option.")
 @options.refused("-i", "--only-idle", because="The scheduler runs until it is stopped.")
 @click.option("-n", "--num-runs", type=int, default=-1, hidden=True)
@@ -68,9 +72,7 @@ def scheduler(log_file: Path | None, pid: Path | None, subdir: Path | None, num_
     if subdir:
         os.environ["TRADEWIND__CORE__DAGS_FOLDER"] = str(subdir)
         settings.current.cache_clear()
-    if pid:
-        click.get_current_context().with_resource(_pid_file(pid))
-    _serve(upgrade=False, log_file=log_file)
+    schedule(start(pid=pid, log_files=[log_file]))
 
 
 @contextmanager
@@ -79,7 +81,7 @@ def _pid_file(path: Path) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise ConflictError(f"{path} belongs to a scheduler that is running. Give this one another.") from None
+            raise ConflictError(f"{path} belongs to a process that is running. Give this one another.") from None
         file.truncate(0)
         print(os.getpid(), file=file, flush=True)
         try:
@@ -88,17 +90,24 @@ def _pid_file(path: Path) -> Iterator[None]:
             path.unlink(missing_ok=True)
 
 
-def _serve(*, upgrade: bool, log_file: Path | None = None) -> None:
-    from tradewind.scheduler.main import serve
-
+def start(*, upgrade: bool = False, pid: Path | None = None, log_files: Sequence[Path | None] = ()) -> Store:
+    if pid:
+        click.get_current_context().with_resource(_pid_file(pid))
     current = settings.current()
     current.check()
     level = current.get("logging", "logging_level").strip().upper()
     log_to_stderr(level if level in logging.getLevelNamesMapping() else "INFO")
-    if log_file:
-        _log.addHandler(logging.FileHandler(log_file, encoding="utf-8"))
-        _log.handlers[-1].setFormatter(_FORMAT)
-    store = site.open_store(upgrade=upgrade)
+    for path in log_files:
+        if path and str(path) != "-":
+            _log.addHandler(logging.FileHandler(path, encoding="utf-8"))
+            _log.handlers[-1].setFormatter(_FORMAT)
+    return site.open_store(upgrade=upgrade)
+
+
+def schedule(store: Store) -> None:
+    from tradewind.scheduler.main import serve
+
+    current = store.settings
     _log.info("Home: %s", current.home)
     _log.info("DAG files: %s", current.dags_folder)
     if current.executor == "SequentialExecutor":
@@ -118,6 +127,12 @@ def triggerer() -> None:
 def dag_processor() -> None:
     """Not needed: the scheduler loads DAG files."""
     note("Tradewind needs no DAG processor: `tradewind scheduler` loads DAG files, in processes of their own.")
+
+
+@click.command("sync-perm", context_settings=_ANY_ARGUMENTS)
+def sync_perm() -> None:
+    """Not needed: access_control applies when its DAG loads."""
+    note("Tradewind needs no sync-perm: a DAG's access_control applies as soon as its file is loaded.")
 
 
 @click.group(cls=options.Group)

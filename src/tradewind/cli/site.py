@@ -1,9 +1,12 @@
 """Reaching the site from a command."""
 
+import getpass
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,7 +15,7 @@ from tradewind.cli.dates import parse_date
 from tradewind.cli.output import note
 from tradewind.model.errors import NotFoundError, UserError
 from tradewind.model.records import DagRecord, Run
-from tradewind.service import lookup
+from tradewind.service import audit, lookup
 from tradewind.store import dags, schema
 from tradewind.store.database import Db, Store
 
@@ -21,6 +24,28 @@ def open_store(*, upgrade: bool = False) -> Store:
     store = schema.open_store(settings.current(), upgrade=upgrade)
     click.get_current_context().call_on_close(store.close)
     return store
+
+
+def user() -> str:
+    """Who is running the command."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+def record(db: Db, **facts: Any) -> None:
+    """Add the command to the audit log, as `cli_dags_pause` say. Its arguments are not logged: they may be secrets."""
+    words = click.get_current_context().command_path.replace("-", "_").split()[1:]
+    audit.record(db, user(), "_".join(["cli", *words]), **facts)
+
+
+@contextmanager
+def writing(store: Store, /, **facts: Any) -> Iterator[Db]:
+    """A `store.write()` that records the command if it commits."""
+    with store.write() as db:
+        yield db
+        record(db, **facts)
 
 
 def with_current_dags(*, everything: bool = False) -> Store:

@@ -65,7 +65,7 @@ def get(key: str, default: str | None, as_json: bool) -> None:
 @click.option("-j", "--json", "as_json", is_flag=True, help="Store VALUE as a JSON string. JSON itself needs no flag.")
 def set_variable(key: str, value: str, description: str | None, as_json: bool) -> None:
     """Create or replace a Variable."""
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), key=key) as db:
         secrets.put_variables(db, [VariableRecord(key, json.dumps(value) if as_json else value, description)])
     click.echo(f"Variable {key} created")
     if (name := VAR_ENV_PREFIX + key.upper()) in os.environ:
@@ -76,7 +76,7 @@ def set_variable(key: str, value: str, description: str | None, as_json: bool) -
 @click.argument("key")
 def delete(key: str) -> None:
     """Delete a Variable."""
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), key=key) as db:
         secrets.delete_variable(db, key)
     click.echo(f"Variable {key} deleted")
 
@@ -94,7 +94,7 @@ def delete(key: str) -> None:
 def import_variables(file: Path, if_exists: secrets.IfExists) -> None:
     """Import a .json, .yaml or .env file: all of it, or on any error none."""
     records = read_variables(file)
-    with site.open_store().write() as db:
+    with site.writing(site.open_store(), keys=[each.key for each in records], if_exists=if_exists) as db:
         skipped = secrets.put_variables(db, records, if_exists)
     click.echo(f"{len(records) - len(skipped)} of {len(records)} variables successfully updated.")
     if skipped:

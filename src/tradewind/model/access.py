@@ -51,7 +51,7 @@ class Login(Struct, kw_only=True):
     kind: LoginKind
     name: str | None
     created_at: datetime
-    expires_at: datetime | None
+    expires_at: datetime
 
 
 class AuditEvent(Struct, kw_only=True):

@@ -3,19 +3,31 @@
 import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from tradewind.model.access import User
 from tradewind.model.errors import ConflictError, NotFoundError, UserError
-from tradewind.service import lookup
+from tradewind.service import audit, lookup
 from tradewind.service import roles as role_service
 from tradewind.store import logins, users
-from tradewind.store.database import Db
+from tradewind.store.database import Db, Store
 
 _hasher = PasswordHasher()
+
+
+class Profile(NamedTuple):
+    """What a single sign-on provider says of a person."""
+
+    subject: str
+    username: str
+    email: str
+    email_verified: bool
+    first_name: str
+    last_name: str
+    roles: tuple[str, ...]
 
 
 def hash_password(password: str) -> str:
@@ -67,7 +79,7 @@ def create(
     """With no `password_hash` the user cannot log in with a password."""
     now = datetime.now(UTC)
     fields = _checked(db, None, username=username, email=email, first_name=first_name, last_name=last_name, roles=roles)
-    status = {"active": active, "created_at": now, "changed_at": now, "login_count": 0}
+    status: dict[str, Any] = {"active": active, "created_at": now, "changed_at": now, "login_count": 0}
     users.add(db, **fields, **status, password_hash=password_hash, subject=subject)
     return get(db, username)
 
@@ -87,6 +99,28 @@ def delete(db: Db, username: str) -> User:
     logins.remove_all_of(db, user.id)
     users.remove(db, user.id)
     return user
+
+
+def sign_on(store: Store, profile: Profile) -> User:
+    """Create the user, or bring them into line with the provider. They keep their first username."""
+    refusal = UserError(f"None of the groups of {profile.username} has a role here. Ask an administrator.")
+    fields = {name: getattr(profile, name) for name in ("subject", "email", "first_name", "last_name", "roles")}
+    with store.write() as db:
+        user = users.with_subject(db, profile.subject) or _unclaimed(db, profile)
+        if user is None and not profile.roles:
+            raise refusal
+        if user is None or any(getattr(user, name) != value for name, value in fields.items()):
+            user = update(db, user.username, **fields) if user else create(db, profile.username, **fields)
+            audit.record(db, user.username, "sync_user", roles=user.roles)
+    if not user.roles:  # after the commit, so that their other logins lose the roles too
+        raise refusal
+    return user
+
+
+def _unclaimed(db: Db, profile: Profile) -> User | None:
+    """A user who was imported and has no way to log in. Nobody else is matched by what a person can choose."""
+    user = users.with_email(db, profile.email) if profile.email and profile.email_verified else None
+    return user if user and user.subject is None and user.password_hash is None else None
 
 
 def _checked(db: Db, user_id: int | None, **fields: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Select, delete, insert, or_, select
+from sqlalchemy import Select, delete, insert, select
 
 from tradewind.model.access import Login
 from tradewind.store import access
@@ -14,8 +14,7 @@ from tradewind.store.tables import login, user
 
 def _living(now: datetime) -> Select[*tuple[Any, ...]]:
     query = select(login.c.id, user.c.username, login.c.kind, login.c.name, login.c.created_at, login.c.expires_at)
-    alive = or_(login.c.expires_at.is_(None), login.c.expires_at > now)
-    return query.join_from(login, user, user.c.id == login.c.user).where(alive).order_by(login.c.id)
+    return query.join_from(login, user, user.c.id == login.c.user).where(login.c.expires_at > now).order_by(login.c.id)
 
 
 def every(db: Db, now: datetime, user_id: int | None = None) -> list[Login]:

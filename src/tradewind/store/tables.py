@@ -328,7 +328,7 @@ login = Table(
     _required("kind", Choice(LoginKind)),
     Column("name", Name),
     _required("created_at", Instant),
-    Column("expires_at", Instant),
+    _required("expires_at", Instant),
     UniqueConstraint("digest", name="tw_login_by_digest"),
     Index("tw_login_by_expiry", "expires_at"),
     sqlite_autoincrement=True,

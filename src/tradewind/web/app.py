@@ -2,37 +2,42 @@
 
 from importlib import import_module
 from pkgutil import iter_modules
-from urllib.parse import urlsplit
 
 from fastapi import Depends, FastAPI
 
 from tradewind.store.database import Store
-from tradewind.web import api, errors, guard, openapi
-from tradewind.web.auth import credentials
+from tradewind.web import api, edge, errors, guard, openapi
+from tradewind.web.auth import browser, tokens
 from tradewind.web.auth.identities import Identities
+from tradewind.web.config import Config
 
 _MOUNTS = {"v1": "/api/v1", "v2": "/api/v2", "root": ""}
 
 
 def create_app(store: Store) -> FastAPI:
-    settings = store.settings
+    config = Config(store)
     app = FastAPI(
         dependencies=[Depends(guard.deny_undeclared)],
-        max_body_size=int(settings.getfloat("api", "max_body_megabytes") * 2**20),
         openapi_url=None,
         redirect_slashes=False,
-        root_path=urlsplit(settings.base_url).path,
+        root_path=config.prefix,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.store = store
     app.state.identities = Identities(store)
-    app.state.schemes = credentials.accepted_schemes(settings)
+    app.state.config = config
     app.state.documents = {}
     errors.install(app)
+    edge.install(app, config)
     modules = [import_module(f"{api.__name__}.{each.name}") for each in iter_modules(api.__path__)]
     for name, prefix in _MOUNTS.items():
         for module in modules:
             if router := getattr(module, name, None):
                 app.include_router(router, prefix=prefix)
-    app.include_router(openapi.router)
+    for module in (tokens, browser, openapi):
+        app.include_router(module.router)
+    if config.provider:
+        from tradewind.web.auth import oidc  # slow to import
+
+        app.include_router(oidc.router(config.provider))
     return app

@@ -1,43 +1,25 @@
-"""Listening, and serving until told to stop."""
+"""Serving until a signal says to stop."""
 
-import errno
 import signal
 import socket
-from pathlib import Path
 
 import uvicorn
 
-from tradewind.model.errors import UserError
 from tradewind.store.database import Store
+from tradewind.web.app import create_app
+from tradewind.web.config import Tls
 
-_GRACE = 3  # seconds for requests under way, after a signal
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            message = f"Port {port} on {host} is in use. Stop what has it, or choose another with -p or [api] port."
-        else:
-            message = (
-                f"Cannot listen on {host}, port {port}: {error.strerror}. Check -H and -p, or [api] host and port."
-            )
-        raise UserError(message) from None
+_GRACE = 3  # seconds for the requests that are under way
 
 
-def serve(store: Store, listener: socket.socket, tls: tuple[Path, Path] | None, *, proxy_headers: bool) -> None:
-    from tradewind.web.app import create_app
-
-    cert, key = tls or (None, None)
+def serve(store: Store, listener: socket.socket, tls: Tls | None, *, proxy_headers: bool, access_log: bool) -> None:
     config = uvicorn.Config(
         create_app(store),
-        ssl_certfile=cert,
-        ssl_keyfile=key,
+        ssl_certfile=tls.cert if tls else None,
+        ssl_keyfile=tls.key if tls else None,
         proxy_headers=proxy_headers,
         log_config=None,
-        access_log=False,
+        access_log=access_log,
         server_header=False,
         lifespan="off",
         ws="none",

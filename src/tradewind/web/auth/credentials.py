@@ -1,32 +1,27 @@
 """Reading a request's credentials."""
 
-import logging
 from base64 import b64decode
 
 from fastapi import HTTPException, Request
 
-from tradewind.settings import Settings
+from tradewind.model.access import User
 from tradewind.web.auth.identities import Identities, Identity
 
-log = logging.getLogger(__name__)
-
 COOKIE = "tradewind_login"
+MAX_BODY = 2**16  # for the routes that take a password, which anyone can call
 
-
-def accepted_schemes(settings: Settings) -> frozenset[str]:
-    """The schemes of the Authorization header that `auth_backends` leaves on. No backend lets everyone in."""
-    backends = {name.rpartition(".")[2]: name for name in settings.words("api", "auth_backends")}
-    for short, name in backends.items():
-        if short not in ("basic_auth", "session", "deny_all"):
-            log.warning("[api] auth_backends names %s, which has no effect: every caller must log in.", name)
-    if backends.keys() - {"session"} == {"deny_all"}:
-        return frozenset()
-    basic = not backends or backends.keys() & {"basic_auth", "default"}
-    return frozenset({"bearer", "basic"} if basic else {"bearer"})
+_WRONG = "The username or the password is wrong."
 
 
 def address(request: Request) -> str:
     return request.client.host if request.client else ""
+
+
+async def check_password(request: Request, username: str, password: str) -> User:
+    identities: Identities = request.app.state.identities
+    if identity := await identities.with_password(username, password, address(request)):
+        return identity.user
+    raise HTTPException(401, _WRONG)
 
 
 async def identify(request: Request) -> Identity:
@@ -39,18 +34,18 @@ async def identify(request: Request) -> Identity:
         secret = request.cookies.get(COOKIE)
         identity = await identities.with_secret(secret) if secret else None
         fault = "Log in, or send a username and password, or a token from /auth/token."
-    elif scheme not in state.schemes:
+    elif scheme not in state.config.schemes:
         identity, fault = None, "This kind of Authorization header is not accepted. See [api] auth_backends."
     elif scheme == "bearer":
         identity, fault = await identities.with_secret(given), "The token is unknown, expired or revoked."
     else:
         pair = _basic(given)
         identity = await identities.with_password(*pair, address(request)) if pair else None
-        fault = "The username or the password is wrong."
+        fault = _WRONG
     if identity:
         return identity
     # A Basic challenge makes a browser open a dialog over the page, and remember the answer past a logout.
-    basic = "basic" in state.schemes and "sec-fetch-site" not in request.headers
+    basic = "basic" in state.config.schemes and "sec-fetch-site" not in request.headers
     raise HTTPException(
         401, fault, {"WWW-Authenticate": 'Basic realm="Tradewind", charset="UTF-8"' if basic else "Bearer"}
     )

@@ -51,8 +51,7 @@ class Identities:
         if not (identity and identity.login):
             return None
         known[key] = identity
-        expiry = identity.login.expires_at
-        return identity if expiry is None or expiry > datetime.now(UTC) else None
+        return identity if identity.login.expires_at > datetime.now(UTC) else None
 
     async def with_password(self, username: str, password: str, address: str) -> Identity | None:
         username = username.strip().casefold()[:MAX_NAME]
