@@ -153,6 +153,7 @@ class DagSpec(_Spec, frozen=True, kw_only=True):
     deferred_tis_are_active: bool = False  # they count against their task's `max_active_tis_per_*` limits
     max_consecutive_failed_dag_runs: int = 0
     dagrun_timeout: float | None = None
+    timeout_skips_all: bool = True  # otherwise a task that still waits for its parents is left without a state
     max_map_length: int = 100_000
     fail_fast: bool = False
     deadlines: tuple[Deadline, ...] = ()
