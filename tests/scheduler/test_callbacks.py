@@ -40,7 +40,7 @@ with DAG("d", schedule=None, dagrun_timeout=timedelta(seconds=2), on_failure_cal
     )
     site.start()
     run = site.run("d")
-    assert (run.state, site.states(run)) == ("failed", {"a": "skipped", "b": "skipped"})
+    assert (run.state, site.states(run)) == ("failed", {"a": "skipped", "b": "none"})
     assert site.wait(lambda: site.notes("told"))[0].startswith("d failed timed_out")
     site.wait(lambda: site.tasks(run)["a"].launch is None)
     site.wait(lambda: not any(psutil.pid_exists(int(pid)) for pid in site.notes("child")))

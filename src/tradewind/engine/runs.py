@@ -156,7 +156,8 @@ class LiveRun:
     def _time_out(self) -> None:
         if self.record.state is RunState.RUNNING and self.progress.unfinished:
             for task in list(self.progress):
-                if task.state not in FINISHED:
+                reached = task.state is not TaskState.NONE or task.mid_try
+                if task.state not in FINISHED and (reached or self.dag.spec.timeout_skips_all):
                     self.move(task, TaskState.SKIPPED)
             self.end(RunState.FAILED, "timed_out")
 
@@ -173,7 +174,7 @@ class LiveRun:
     def _most_telling_task(self) -> TaskInstance | None:
         """The task that a DAG callback's context is about: the last to fail, or else the last to end."""
         return max(
-            (task for task in self.progress if task.task_id in self.dag.graph.tasks),
+            (task for task in reversed(list(self.progress)) if task.task_id in self.dag.graph.tasks),
             key=lambda task: (task.state is TaskState.FAILED, task.state in FAILURES, task.end_date or self.shared.now),
             default=None,
         )

@@ -116,7 +116,7 @@ def _trigger(db: Db, request: ask.TriggerRun, asker: Asker) -> Run:
     if existing and signature and existing.triggered_by == signature:
         return existing
     if existing and request.reset:
-        existing.conf, existing.triggered_by = request.conf, signature
+        existing.triggered_by = signature
         runs.change(db, existing)
         task_service.clear_run(db, existing, only_failed=request.only_failed)
         return existing
