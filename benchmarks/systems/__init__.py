@@ -1,7 +1,7 @@
 """The orchestrators that can be measured. To add one, subclass `System` and list it here."""
 
-from benchmarks.systems.airflow import Airflow
+from benchmarks.systems.airflow import Airflow, TunedAirflow
 from benchmarks.systems.base import System
 from benchmarks.systems.tradewind import Tradewind
 
-SYSTEMS: dict[str, type[System]] = {system.name: system for system in (Tradewind, Airflow)}
+SYSTEMS: dict[str, type[System]] = {system.name: system for system in (Tradewind, Airflow, TunedAirflow)}

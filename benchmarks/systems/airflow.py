@@ -1,16 +1,16 @@
-"""Apache Airflow with LocalExecutor and PostgreSQL, set up to be as fast as it can."""
+"""Apache Airflow with LocalExecutor and PostgreSQL: with a short idle sleep, and tuned for speed."""
 
+import json
 import os
 import secrets
 import subprocess
 import sys
 from argparse import ArgumentParser
 from functools import cached_property
-from http.client import HTTPConnection
 from pathlib import Path
 
 from benchmarks.systems import postgres
-from benchmarks.systems.base import PEERS, AirflowCommands, BenchmarkError, free_port
+from benchmarks.systems.base import PEERS, AirflowCommands, BenchmarkError, answers, free_port
 
 VERSION = "3.4.1"
 
@@ -19,20 +19,23 @@ SETTINGS = {
     "CORE__LOAD_EXAMPLES": "False",
     "CORE__HOSTNAME_CALLABLE": "socket.gethostname",  # the default asks DNS
     "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.05",
-    "SCHEDULER__MAX_TIS_PER_QUERY": "0",  # as many as there are free slots
-    "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
-    "DATABASE__SQL_ALCHEMY_POOL_PRE_PING": "False",
-    "LOGGING__LOGGING_LEVEL": "WARNING",
-    "LOGGING__UVICORN_LOGGING_LEVEL": "WARNING",
     "METRICS__STATSD_ON": "False",
     "METRICS__OTEL_ON": "False",
     "TRACES__OTEL_ON": "False",
     "SENTRY__SENTRY_ON": "False",
 }
+TUNING = {
+    "SCHEDULER__MAX_TIS_PER_QUERY": "0",  # as many as there are free slots
+    "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+    "DATABASE__SQL_ALCHEMY_POOL_PRE_PING": "False",
+    "LOGGING__LOGGING_LEVEL": "WARNING",
+    "LOGGING__UVICORN_LOGGING_LEVEL": "WARNING",
+}
 
 
 class Airflow(AirflowCommands):
     name = "airflow"
+    settings = SETTINGS
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
@@ -60,7 +63,7 @@ class Airflow(AirflowCommands):
     def start(self, dag_id: str) -> None:
         database = postgres.start(self)
         port = free_port()
-        settings = SETTINGS | {
+        settings = self.settings | {
             "DATABASE__SQL_ALCHEMY_CONN": database,
             "API__BASE_URL": f"http://127.0.0.1:{port}",
             "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",
@@ -78,19 +81,20 @@ class Airflow(AirflowCommands):
         self.serve("api", *self.command, "api-server", "--apps=execution", "--host=127.0.0.1", f"--port={port}")
         self.serve("dag-processor", *self.command, "dag-processor")
         self.serve("scheduler", *self.command, "scheduler", "--skip-serve-logs")
-        self.wait("the API server", lambda: _answers(port))
+        self.wait("the API server", lambda: answers(port, "/execution/health"))
         self.unpause(dag_id)
 
+    def serve_api(self, port: int) -> dict[str, str]:
+        password, file = secrets.token_hex(16), self.folder / "passwords.json"
+        file.write_text(json.dumps({"admin": password}))
+        self.env["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE"] = str(file)
+        self.serve("rest", *self.command, "api-server", "--apps=core", "--host=127.0.0.1", f"--port={port}")
+        return {"username": "admin", "password": password}
 
-def _answers(port: int) -> bool:
-    connection = HTTPConnection("127.0.0.1", port, timeout=5)
-    try:
-        connection.request("GET", "/execution/health")
-        return connection.getresponse().status == 200
-    except OSError:
-        return False
-    finally:
-        connection.close()
+
+class TunedAirflow(Airflow):
+    name = "airflow-tuned"
+    settings = SETTINGS | TUNING
 
 
 def _built_environment() -> Path:

@@ -93,3 +93,20 @@ def test_a_secret_that_is_a_params_default_is_not_stored(site):
     site.start()
     assert site.xcom(site.run("d"), "a") is True
     assert "s3cr3t" not in repr(site.loaded("d"))
+
+
+def test_a_triggers_arguments_are_encrypted_in_the_store(site):
+    site.dag(
+        "d",
+        """
+        from airflow.sensors.filesystem import FileSensor
+
+        with DAG("d", schedule=None):
+            FileSensor(task_id="a", filepath=str(NOTES / "awaited"), deferrable=True, poke_interval=0.05)
+        """,
+    )
+    site.start()
+    run = site.trigger("d")
+    assert "awaited" not in site.wait(lambda: site.tasks(run)["a"].deferral).trigger_kwargs
+    site.signal("awaited")
+    assert site.finished(run).state == "success"

@@ -63,7 +63,7 @@ class Deferral(Struct, kw_only=True, omit_defaults=True):
     method: str
     kwargs: str = "{}"  # encoded
     trigger: str | None = None  # the trigger's class path; None where the task only waits until `wake_at`
-    trigger_kwargs: str = "{}"  # encoded
+    trigger_kwargs: str = "{}"  # encoded, and encrypted except on its way to and from a process
     timeout_at: datetime | None = None
     event: str | None = None  # the encoded payload that the task resumes with
     error: str | None = None  # why the trigger gave no event; the task resumes in order to fail

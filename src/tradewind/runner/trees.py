@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -52,7 +53,11 @@ def _kill(process: psutil.Process) -> bool:
     """Returns whether it was still alive."""
     try:
         alive = process.status() != psutil.STATUS_ZOMBIE
-        process.kill()
-    except psutil.Error:
+        try:
+            process.kill()
+        except psutil.AccessDenied:  # it was started through sudo, for `run_as_user`
+            command = ["sudo", "-n", "-u", process.username(), "--", "sh", "-c", f"kill -KILL {process.pid}"]
+            return subprocess.run(command, capture_output=True).returncode == 0 and alive
+    except (psutil.Error, OSError):
         return False
     return alive

@@ -132,7 +132,9 @@ class WarmProcess:
             forking.libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self.client.token = os.environ[TOKEN_VARIABLE] = order.tokens[at]
         if order.fresh:
-            command = ["sudo", "-n", "-E", "-H", "-u", order.sudo, "--", *WARM_COMMAND] if order.sudo else WARM_COMMAND
+            paths = [f"{name}={os.environ[name]}" for name in ("PATH", "PYTHONPATH")]  # sudo resets these even with -E
+            sudo = ["sudo", "-n", "-E", "-H", "-u", order.sudo, "--", "env", *paths] if order.sudo else []
+            command = [*sudo, *WARM_COMMAND]
             os.dup2(self.channel.socket.fileno(), 0)
             try:
                 os.execvp(command[0], command)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from tradewind.engine.decisions import Start
 from tradewind.engine.engine import Engine
@@ -48,6 +49,11 @@ class JobMaker:
                 spec.run_as_user,
                 self._answers(db, work, spec),
             )
+        deferral = work.task.deferral
+        assert deferral is not None
+        with suppress(UserError):  # left sealed, they fail the trigger and not this step
+            plain = db.store.cipher.open(deferral.trigger_kwargs, "A trigger's arguments").decode()
+            work = replace(work, task=replace(work.task, deferral=replace(deferral, trigger_kwargs=plain)))
         return Job(start.job_id, code, work, "triggers.log")
 
     def question(self, job_id: str, question: NextSlot | ManualSlot) -> Job:

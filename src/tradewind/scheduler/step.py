@@ -6,11 +6,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import count
 
+from msgspec.structs import replace
+
 from tradewind.engine.decisions import Decisions
 from tradewind.engine.engine import Engine
 from tradewind.engine.shared import Duty
 from tradewind.loader.loader import Loader
-from tradewind.model.jobs import Died, NotStarted
+from tradewind.model.jobs import Died, NotStarted, Outcome
 from tradewind.model.notices import (
     AssetsArrived,
     DagChanged,
@@ -101,6 +103,9 @@ class Memory:
         path, result = self._paths.pop(report.job_id, None), report.result
         if path and isinstance(result, NotStarted) and result.file_differs and self.loader.disputed(path):
             result = Died(f"It cannot be started, although its file loads and has not changed: {result.cause}")
+        if isinstance(result, Outcome) and result.deferral and result.deferral.trigger:  # they may hold a password
+            sealed = db.store.cipher.seal(result.deferral.trigger_kwargs.encode())
+            result = replace(result, deferral=replace(result.deferral, trigger_kwargs=sealed))
         if not self.outbox.ended(db, report.job_id, result):
             self.engine.job_ended(report.job_id, result)
 
