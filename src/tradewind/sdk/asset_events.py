@@ -87,9 +87,11 @@ class OutletEventAccessors(Mapping[Any, OutletEvent]):
 
 
 class AssetEvent:
-    def __init__(self, record: records.AssetEvent) -> None:
+    def __init__(self, record: records.AssetEvent, declared: list[Any]) -> None:
+        """An asset's own `extra` is not stored, so it comes from the assets that the reader declares."""
         self.id = record.id
-        self.asset = self.dataset = Asset(record.name or None, record.uri or None)
+        stored = Asset(record.name or None, record.uri or None)
+        self.asset = self.dataset = known if isinstance(known := _among(stored, declared), Asset) else stored
         self.uri = record.uri
         self.extra = values.decode(record.extra)
         self.timestamp = timezone.coerce_datetime(record.timestamp)
@@ -125,7 +127,7 @@ class InletEventsAccessors(Mapping[Any, list[AssetEvent]]):
         inlet = self._inlets[key] if isinstance(key, int) else _among(key, self._inlets)
         if inlet is None:
             raise KeyError(f"{key!r} is not among the task's inlets.")
-        return [AssetEvent(record) for record in site.ask(FindAssetEvents(asset=inlet.reference))]
+        return [AssetEvent(record, [inlet]) for record in site.ask(FindAssetEvents(asset=inlet.reference))]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._inlets)

@@ -172,7 +172,9 @@ class DagRun:
 
         if self.record.run_type is not RunType.ASSET_TRIGGERED:
             return []
-        return [AssetEvent(record) for record in self.ask(FindAssetEvents(consumed_by=self.id))]
+        condition = getattr(self.dag and self.dag.timetable, "asset_condition", None)
+        declared = [asset for _, asset in condition.iter_assets()] if condition else []
+        return [AssetEvent(record, declared) for record in self.ask(FindAssetEvents(consumed_by=self.id))]
 
     @property
     def consumed_dataset_events(self) -> list[AssetEvent]:

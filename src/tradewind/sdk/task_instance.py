@@ -276,7 +276,7 @@ class TaskInstance(LoggingMixin):
                 return default
             if include_prior_dates and dialect == 3 and indexes is None and (others := list(matches)):
                 # Airflow 3 takes the values of earlier runs for those of a mapped task's instances.
-                every = sorted([first, *others][::-1], key=lambda match: match.map_index)
+                every = sorted([*reversed(others), first], key=lambda match: match.map_index)
                 return [xcom.download(match.value, ask) for match in every]
             if first.map_index == UNMAPPED or indexes is not None:
                 return xcom.download(first.value, ask)
