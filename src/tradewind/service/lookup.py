@@ -10,8 +10,8 @@ from tradewind.model.errors import NotFoundError, UserError
 from tradewind.model.records import UNMAPPED, DagRecord, Run, TaskInstance
 from tradewind.model.requests import FindRuns
 from tradewind.model.spec import DagSpec, TaskSpec
-from tradewind.model.states import ACTIVE
-from tradewind.store import dags, runs, tasks
+from tradewind.model.states import ACTIVE, TaskState
+from tradewind.store import dags, runs, tasks, versions
 from tradewind.store.database import Db
 
 MAX_NAME = 250
@@ -44,6 +44,18 @@ def dag(db: Db, dag_id: str) -> DagRecord:
     if failed := dags.failed_files(db):
         hint = f"It may be in a file that does not load ({len(failed)}): see `tradewind dags list-import-errors`."
     raise not_found(f"There is no DAG {dag_id!r}.", dag_id, (each.spec.dag_id for each in dags.outlines(db)), hint)
+
+
+def require_dag(db: Db, dag_id: str) -> int:
+    """The number of the DAG's latest version, found without reading its spec."""
+    return versions.latest(db, dag_id) or dag(db, dag_id).version
+
+
+def version(db: Db, dag_id: str, number: int | None) -> versions.Version:
+    """By default the latest."""
+    if found := versions.get(db, dag_id, require_dag(db, dag_id) if number is None else number):
+        return found
+    raise NotFoundError(f"DAG {dag_id!r} has no version {number}. Its latest is {require_dag(db, dag_id)}.")
 
 
 def present_dag(db: Db, dag_id: str) -> DagRecord:
@@ -131,3 +143,11 @@ def instance(db: Db, run: Run, task_id: str, map_index: int) -> TaskInstance:
     if list(by_index) == [UNMAPPED]:
         raise NotFoundError(f"Task {task_id!r} has no mapped instances in run {run.run_id!r}. Give no map index.")
     raise NotFoundError(f"Task {task_id!r} is mapped. Give a map index from 0 to {max(by_index)}.")
+
+
+def named_instances(db: Db, run: Run, task_id: str, map_index: int | None) -> list[TaskInstance]:
+    """A `map_index` of None stands for all of the task's instances."""
+    if map_index is not None:
+        return [instance(db, run, task_id, map_index)]
+    task(dag(db, run.dag_id).spec, task_id)
+    return [each for each in instances(db, run) if each.task_id == task_id and each.state is not TaskState.REMOVED]

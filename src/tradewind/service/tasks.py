@@ -71,9 +71,14 @@ def clear(db: Db, among: Iterable[Run], selection: Selection, *, wake: bool = Tr
     return touched
 
 
+def preview_clear_run(db: Db, run: Run, *, only_failed: bool = False) -> list[Touched]:
+    return preview_clear(db, [run], Selection(only_failed=only_failed, parent_dag=False))
+
+
 def clear_run(db: Db, run: Run, *, only_failed: bool = False) -> list[Touched]:
     """Clear a run's tasks, and queue it again even if it has none to clear. `run` is brought up to date."""
-    touched = clear(db, [run], Selection(only_failed=only_failed, parent_dag=False))
+    touched = preview_clear_run(db, run, only_failed=only_failed)
+    _clear_all(db, touched)
     requeue(db, run)
     return touched
 
@@ -104,11 +109,7 @@ def preview_mark(
     if state not in MARKS:
         raise UserError(f"A task cannot be marked {state}. Mark it {' or '.join(MARKS)}, or clear it to run it again.")
     spec, instances = lookup.dag(db, run.dag_id).spec, lookup.instances(db, run)
-    if map_index is None:
-        lookup.task(spec, task_id)
-        named = [each for each in instances if each.task_id == task_id and each.state is not TaskState.REMOVED]
-    else:
-        named = [lookup.instance(db, run, task_id, map_index)]
+    named = lookup.named_instances(db, run, task_id, map_index)
     graph = Graph(spec)
     targets: set[Target] = {(task_id, map_index)}
     if (upstream or downstream) and task_id in graph.tasks:
@@ -150,6 +151,12 @@ def end(db: Db, run: Run, endings: Collection[tuple[TaskInstance, TaskState]]) -
         transitions.end(after, state, now)
         changes.append((after, before.state))
     tasks.change(db, changes)
+
+
+def tries(db: Db, task: TaskInstance) -> list[TaskInstance]:
+    """Oldest first. The instance itself is the last, unless it only waits to follow a try that is in the history."""
+    past = tasks.past_tries(db, task)
+    return past if past and past[-1].try_number == task.try_number else [*past, task]
 
 
 def set_note(db: Db, run: Run, instances: Collection[TaskInstance], note: str | None) -> None:

@@ -81,6 +81,7 @@ VERSIONS = Listing(
 _OF_A_RUN: dict[str, ColumnElement[Any]] = {
     **{name: run.c[name] for name in ("dag_id", "run_id", "logical_date", "run_after")},
     **{name: run.c[name] for name in ("data_interval_start", "data_interval_end")},
+    "id": run.c.pk,
     "dag_run_id": run.c.run_id,
     "execution_date": run.c.date,
 }
@@ -90,7 +91,6 @@ _RUNS = Listing(
     {
         **_OF_A_RUN,
         **{name: run.c[name] for name in ("state", "run_type", "start_date", "end_date", "conf", "backfill")},
-        "id": run.c.pk,
         "duration": _seconds(run.c.start_date, run.c.end_date),
         "updated_at": func.coalesce(run.c.end_date, run.c.start_date, run.c.queued_at),
         "dag_version": run.c.version,
@@ -105,7 +105,6 @@ _INSTANCES = Listing(
     {
         **_OF_A_RUN,
         **{name: task.c[name] for name in ("task_id", "map_index", "state", "try_number", "pool")},
-        "id": run.c.pk,
         "start_date": task.c.start_date,
         "end_date": task.c.end_date,
         "duration": _seconds(task.c.start_date, task.c.end_date),

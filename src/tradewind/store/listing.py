@@ -53,7 +53,8 @@ class Listing:
 
     def page(self, db: Db, filters: Sequence[Filter], window: Window) -> tuple[Sequence[Row[Any]], int]:
         """The rows in the window, and how many match in all."""
-        shape, parameters = [], {"limit": window.limit, "offset": window.offset}
+        shape = []
+        parameters: dict[str, Any] = {"limit": window.limit, "offset": window.offset}
         for number, (name, test, value) in enumerate(filters):
             given = alternatives(name, value) if test.endswith("pattern") else [value]
             shape.append((name, test, len(given)))

@@ -13,6 +13,7 @@ from tradewind.store.tables import dag, version
 
 _THIS = (version.c.dag_id == bindparam("dag_id")) & (version.c.number == bindparam("number"))
 _ONE = select(type_coerce(version.c.spec, Text), version.c.created_at).where(_THIS)
+_LATEST = select(dag.c.version).where(dag.c.dag_id == bindparam("dag_id"))
 _NEIGHBOURS = union(
     select(dag.c.dag_id).where(dag.c.path.in_(select(dag.c.path).where(dag.c.dag_id == bindparam("dag_id")))),
     select(version.c.dag_id).where(version.c.source.in_(select(version.c.source).where(_THIS))),
@@ -29,7 +30,11 @@ class Version:
 
 def get(db: Db, dag_id: str, number: int) -> Version | None:
     row = db.execute(_ONE, {"dag_id": dag_id, "number": number}).first()
-    return row and _decode(number, *row)
+    return None if row is None else _decode(number, *row)
+
+
+def latest(db: Db, dag_id: str) -> int | None:
+    return db.execute(_LATEST, {"dag_id": dag_id}).scalar()
 
 
 def sharing_source(db: Db, dag_id: str, number: int) -> list[str]:

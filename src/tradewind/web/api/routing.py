@@ -1,0 +1,93 @@
+"""The paths and the permissions that the routes for DAGs and their history share."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.convertors import StringConvertor, register_url_convertor
+
+from tradewind.model.access import EDIT, READ
+from tradewind.service import lookup
+from tradewind.service.tasks import Touched
+from tradewind.store.database import Db
+from tradewind.store.listing import Filter
+from tradewind.web.api.common import EVERY
+from tradewind.web.guard import Caller
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+DAG = "/dags/{dag_id}"
+RUN = DAG + "/dagRuns/{dag_run_id}"
+INSTANCE = RUN + "/taskInstances/{task_id}"
+MAPPED = INSTANCE + "/{map_index:index}"
+
+
+class _Index(StringConvertor):
+    """Any segment but the words that can also follow a task's id, so that the order of routes does not matter."""
+
+    regex = r"(?!(?:dependencies|dry_run|links|listMapped|logs|setNote|tries|xcomEntries)\b)[^/]+"
+
+
+register_url_convertor("index", _Index())
+
+
+class Both:
+    """Puts one handler in both versions of the API."""
+
+    def __init__(self) -> None:
+        self.v1, self.v2 = strict_router(), strict_router()
+
+    def __call__(self, method: str, path: str, **options: Any) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
+            for router in (self.v1, self.v2):
+                router.add_api_route(path, handler, methods=[method], **options)
+            return handler
+
+        return add
+
+
+def strict_router() -> APIRouter:
+    return APIRouter(dependencies=[Depends(_refuse_unknown)])
+
+
+async def _refuse_unknown(request: Request) -> None:
+    """FastAPI ignores a query parameter that is not declared, unless a model takes them all."""
+    declared = request.scope["route"].dependant.query_params
+    if any(isinstance(kind := each.field_info.annotation, type) and issubclass(kind, BaseModel) for each in declared):
+        return
+    for name in request.query_params.keys() - {each.name for each in declared}:
+        fault = {"type": "extra_forbidden", "loc": ("query", name), "msg": "Extra inputs are not permitted"}
+        raise RequestValidationError([fault])
+
+
+def visible(caller: Caller, action: str = READ) -> list[Filter]:
+    allowed = caller.dags(action)
+    return [] if allowed is None else [Filter("dag_id", "in", list(allowed))]
+
+
+def scope(caller: Caller, db: Db, dag_id: str, run_id: str = EVERY) -> list[Filter]:
+    """Keeps a list to what its path names, which must exist, and to what the caller may read."""
+    if dag_id == EVERY:
+        return visible(caller) + ([] if run_id == EVERY else [Filter("run_id", "eq", run_id)])
+    if run_id != EVERY:
+        return [Filter("id", "eq", lookup.run(db, dag_id, run_id).pk)]
+    lookup.require_dag(db, dag_id)
+    return [Filter("dag_id", "eq", dag_id)]
+
+
+def transaction(caller: Caller, dry_run: bool, event: str, **facts: Any) -> AbstractContextManager[Db]:
+    return caller.store.read() if dry_run else caller.write(event, **facts)
+
+
+def require_all(caller: Caller, resource: str, touched: Iterable[Touched]) -> None:
+    """A clear may lead into other DAGs. Call this inside its transaction, so that a refusal undoes it."""
+    for dag_id in {each.run.dag_id for each in touched}:
+        caller.require(EDIT, resource, dag_id)
+
+
+def wants_text(caller: Caller, accept: str) -> bool:
+    """Where either will do, version 1 gives text and version 2 gives JSON."""
+    return "application/json" not in accept and ("text/" in accept or (caller.version == 1 and "*/*" in accept))
