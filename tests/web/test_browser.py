@@ -14,6 +14,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.server import PASSWORD, Server
 from tests.site import PATIENCE, Site
 
+pytestmark = pytest.mark.xdist_group("browser")  # one server for the module
+
 LOGIN = {"username": "admin", "password": PASSWORD}
 FRIEND, STRANGER = "https://portal.example", "https://stranger.example"
 

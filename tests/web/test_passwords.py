@@ -7,6 +7,8 @@ from tests.server import PASSWORD, Server
 from tradewind.service import users
 from tradewind.store import tables
 
+pytestmark = pytest.mark.xdist_group("passwords")  # one server for the module
+
 POOLS = "/api/v1/pools"
 
 

@@ -1,21 +1,33 @@
 """A real OpenID provider, and a site behind a reverse proxy that takes a prefix off its paths."""
 
 import json
+import subprocess
+import sys
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import httpx
-import oidc_provider_mock
 import pytest
-from werkzeug.serving import make_server
+from uv import find_uv_bin
 
 from tests.server import PASSWORD, Server
 from tests.site import Site
 from tradewind.service import users
 from tradewind.store import users as stored
 
+pytestmark = pytest.mark.xdist_group("single_sign_on")  # one server for the module
+
 PREFIX = "/flows"
+
+# In an environment of its own, because the last release for Python 3.11 needs an older Authlib than Tradewind's.
+PACKAGES = ["--with=oidc-provider-mock==0.3.4", "--with=authlib==1.6.5"]
+PROVIDER = """
+import oidc_provider_mock, werkzeug.serving
+server = werkzeug.serving.make_server("127.0.0.1", 0, oidc_provider_mock.app(require_nonce=True), threaded=True)
+print(server.server_port, flush=True)
+server.serve_forever()
+"""
 
 
 class Proxy(BaseHTTPRequestHandler):
@@ -38,25 +50,30 @@ class Proxy(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def running(peer):
-    with peer:
-        Thread(target=peer.serve_forever, kwargs={"poll_interval": 0.02}).start()
+def provider(site):
+    uv = [find_uv_bin(), "run", "--quiet", "--no-project", "--isolated", "--python", sys.executable, *PACKAGES]
+    environment = {**site.env, "AUTHLIB_INSECURE_TRANSPORT": "1"}
+    with subprocess.Popen([*uv, "python", "-c", PROVIDER], env=environment, stdout=subprocess.PIPE) as process:
         try:
-            yield peer
+            yield f"http://127.0.0.1:{int(process.stdout.readline())}"
         finally:
-            peer.shutdown()
+            process.terminate()
+
+
+@contextmanager
+def reverse_proxy():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        Thread(target=proxy.serve_forever, kwargs={"poll_interval": 0.02}).start()
+        try:
+            yield proxy
+        finally:
+            proxy.shutdown()
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        Site(tmp_path_factory.mktemp("web") / "home", NO_PROXY="127.0.0.1") as site,
-        running(make_server("127.0.0.1", 0, oidc_provider_mock.app(require_nonce=True), threaded=True)) as provider,
-        running(ThreadingHTTPServer(("127.0.0.1", 0), Proxy)) as proxy,
-    ):
-        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the provider, in this process
-        issuer = f"http://127.0.0.1:{provider.server_port}"
+    home = tmp_path_factory.mktemp("web") / "home"
+    with Site(home, NO_PROXY="127.0.0.1") as site, provider(site) as issuer, reverse_proxy() as proxy:
         site.configure(
             webserver__enable_proxy_fix=True,
             oidc__issuer=issuer,

@@ -8,7 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.server import address
+from tests.server import PASSWORD, Server, address
 from tests.site import PATIENCE, Site
 from tradewind.settings import Settings
 
@@ -78,6 +78,30 @@ def test_a_killed_server_comes_back_and_a_killed_standalone_takes_it_along(site)
     site.wait(lambda: server not in site.processes())
     socket.create_server(("127.0.0.1", httpx.URL(url).port)).close()
     site.wait(lambda: not site.processes())
+
+
+def test_the_server_alone_logs_requests_by_their_forwarded_address_and_stops_cleanly(site):
+    log, pid = site.home / "access.log", site.home / "pid"
+    with Server(site, "--proxy-headers", "-A", log, "--pid", pid, "-w", 4) as server:
+        server.get("/api/v1/pools", headers={"X-Forwarded-For": "127.0.0.9"})
+        assert pid.read_text() == f"{server.process.pid}\n"
+        site.stop(server.process)
+    assert '127.0.0.9:0 - "GET /api/v1/pools HTTP/1.1" 200' in log.read_text()
+    assert not pid.exists()
+
+
+def test_deny_all_leaves_only_browsers_and_a_wildcard_origin_never_gets_their_login(site):
+    site.configure(api__auth_backends="airflow.api.auth.backend.deny_all", api__access_control_allow_origins="*")
+    with Server(site) as server:
+        browser, foreign = server.visitor(), {"Origin": "https://stranger.example"}
+        login = {"username": "admin", "password": PASSWORD}
+        token = browser.post("/auth/token", json=login, headers=foreign).json()["access_token"]
+        assert server.get("/api/v2/pools").status_code == 401
+        assert browser.get("/api/v2/pools", headers={"Authorization": f"Bearer {token}"}).status_code == 401
+        browser.post("/login", data=login)
+        reply = browser.get("/api/v2/pools", headers=foreign)
+        assert (reply.status_code, reply.headers.get("Access-Control-Allow-Credentials")) == (200, None)
+        assert browser.post("/api/v2/pools", json={"name": "p", "slots": 1}, headers=foreign).status_code == 403
 
 
 @pytest.mark.parametrize("command", ["standalone", "api-server"])

@@ -31,7 +31,8 @@ _OP = (
     _USER
     | _may([READ, CREATE, EDIT, DELETE], "Connections", "Pools", "Variables")
     | _may([READ], "Configurations", "Plugins", "Providers")
-    | _may([DELETE], "XComs", "Datasets")
+    | _may([CREATE, EDIT, DELETE], "XComs")
+    | _may([DELETE], "Datasets")
 )
 RESOURCES = frozenset(
     {permission.resource for permission in _OP}

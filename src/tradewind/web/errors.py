@@ -46,7 +46,7 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def http(request: Request, error: HTTPException) -> Response:
         path, prefix = route_path(request.scope), request.scope["root_path"]
-        if error.status_code == 401 and request.method == "GET" and not path.startswith("/api/"):
+        if error.status_code == 401 and request.method == "GET" and not path.startswith(("/api/", "/auth/")):
             back = f"{prefix}{quote(path)}?{request.url.query}".removesuffix("?")
             return RedirectResponse(f"{prefix}/login?{urlencode({'next': back})}", 303)
         return reply(request.scope, error.status_code, error.detail, error.headers)
