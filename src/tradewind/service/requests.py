@@ -8,13 +8,14 @@ from tradewind.model import requests as ask
 from tradewind.model import values
 from tradewind.model.errors import ConflictError, NotFoundError
 from tradewind.model.records import Payload, Run, TaskInstance, VariableRecord
-from tradewind.model.schedules import Interval
+from tradewind.model.schedules import Custom, Interval
 from tradewind.model.states import TaskState
 from tradewind.service import lookup
 from tradewind.service import runs as run_service
 from tradewind.service import tasks as task_service
 from tradewind.store import assets, dags, runs, secrets, tasks, xcoms
 from tradewind.store.database import Db, Store
+from tradewind.timetables import manual_interval
 
 WRITES = (ask.SetVariable, ask.DeleteVariable, ask.PutChunk, ask.PutXCom, ask.TriggerRun, ask.MarkTask)
 
@@ -129,5 +130,15 @@ def _trigger(db: Db, request: ask.TriggerRun, asker: Asker) -> Run:
         conf=request.conf,
         note=request.note,
         triggered_by=signature,
-        interval=Interval(*request.data_interval) if request.data_interval else None,
+        interval=_interval(db, request),
     )
+
+
+def _interval(db: Db, request: ask.TriggerRun) -> Interval | None:
+    """In Airflow 3, a run that code triggers covers the time from which it may start, whatever its logical date."""
+    if request.data_interval:
+        return Interval(*request.data_interval)
+    spec = lookup.present_dag(db, request.dag_id).spec
+    if spec.always_dated or not request.logical_date or isinstance(spec.schedule, Custom):
+        return None
+    return manual_interval(spec.schedule, request.run_after or datetime.now(UTC))
