@@ -45,3 +45,18 @@ def test_a_cleared_run_expands_to_the_length_of_its_new_list(site):
         site.do(tasks.clear, [site.finished(run)], tasks.Selection())
         assert site.finished(run).state == "success"
         assert site.xcom(run, "collect") == [0, 2, 4, 6][:length]
+
+
+def test_a_mapped_gate_skips_only_its_own_index_of_the_next_mapped_task(site):
+    site.dag(
+        "d",
+        """
+        with DAG("d", schedule=None):
+            items = py("items", lambda: [1, 0, 2]).output
+            gate = task.short_circuit(lambda n: n, task_id="gate").expand(n=items)
+            gate >> task(lambda n: n, task_id="work").expand(n=items)
+        """,
+    )
+    site.start()
+    states = site.states(site.run("d"))
+    assert [states["work", index] for index in range(3)] == ["success", "skipped", "success"]

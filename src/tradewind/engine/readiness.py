@@ -46,12 +46,15 @@ class Readiness:
 
     def skip(self, source: TaskInstance, task_ids: Iterable[str]) -> None:
         """Skip what a branch or a short circuit ruled out, unless it has already begun."""
-        nodes, graph = self.run.progress.nodes, self.run.dag.graph
+        nodes = self.run.progress.nodes
         for task_id in task_ids:
             node = nodes.get(task_id)
             if node and node.in_dag and not node.own.done:
-                aligned = source.task_id in graph.tasks and graph.aligned(source.task_id, task_id)
-                for task in _undecided(node, source.map_index if aligned else None):
+                # Between two mapped tasks the choice is for one index, which may not have an instance yet.
+                index = None if source.map_index == UNMAPPED or node.spec.expand is None else source.map_index
+                if index is not None:
+                    node.ruled_out.add(index)
+                for task in _undecided(node, index):
                     self.run.move(task, TaskState.SKIPPED)
 
     def check(self, node: Node, index: int | None) -> None:
@@ -76,7 +79,7 @@ class Readiness:
             if node.indexes is not None and task.map_index not in node.indexes:  # it was running when that was decided
                 self.run.move(task, TaskState.REMOVED)
                 continue
-            verdict = whole or node.verdict(task.map_index)
+            verdict = Verdict.SKIP if task.map_index in node.ruled_out else whole or node.verdict(task.map_index)
             if verdict is Verdict.RUN and held:
                 self.held_by_past.add(node)
                 verdict = Verdict.WAIT
