@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, String, TableValuedAlias, bindparam, exists, func, select, true
 
 from tradewind.model.records import Backfill, DagRecord, Run, TaskInstance
-from tradewind.model.states import RunState
+from tradewind.model.states import ACTIVE, RunState, TaskState
 from tradewind.store.database import Db
 from tradewind.store.listing import Condition, Filter, Listing, Window
 from tradewind.store.runs import RUNS
@@ -97,7 +97,11 @@ _RUNS = Listing(
         "triggering_user_name": run.c.triggered_by,
     },
     [run.c.pk],
-    {"tags": lambda tags: run.c.dag_id.in_(select(dag.c.dag_id).where(_has_any("tags")(tags)))},
+    {
+        "tags": lambda tags: run.c.dag_id.in_(select(dag.c.dag_id).where(_has_any("tags")(tags))),
+        # Without the subquery, the planner walks all of a DAG's runs, since they come in the order that is wanted.
+        "rare_state": lambda states: run.c.pk.in_(select(run.c.pk).where(run.c.state.in_(states)).correlate(None)),
+    },
 )
 
 _INSTANCES = Listing(
@@ -112,8 +116,11 @@ _INSTANCES = Listing(
         "version_number": task.c.version,
         "rendered_map_index": task.c.map_label,
     },
-    [run.c.pk, task.c.task_id, task.c.map_index],
-    {"task": lambda names: (run.c.dag_id + " " + task.c.task_id).in_(names)},
+    [run.c.dag_id, run.c.pk, task.c.task_id, task.c.map_index],
+    {
+        "task": lambda names: (run.c.dag_id + " " + task.c.task_id).in_(names),
+        "launched": lambda _: run.c.pk.in_(select(task.c.run).where(task.c.launch.is_not(None)).correlate(None)),
+    },
 )
 
 XCOMS = Listing(
@@ -123,7 +130,7 @@ XCOMS = Listing(
     ).join_from(run, xcom, xcom.c.run == run.c.pk),
     {**_OF_A_RUN, **{name: xcom.c[name] for name in ("task_id", "map_index", "key", "timestamp")}}
     | {"xcom_key": xcom.c.key, "map_index_filter": xcom.c.map_index},
-    [run.c.pk, xcom.c.task_id, xcom.c.key, xcom.c.map_index],
+    [run.c.dag_id, run.c.pk, xcom.c.task_id, xcom.c.key, xcom.c.map_index],
 )
 
 _BACKFILLS = Listing(
@@ -143,11 +150,17 @@ def dags(db: Db, filters: Sequence[Filter], window: Window) -> tuple[list[DagRec
 
 
 def runs(db: Db, filters: Sequence[Filter], window: Window) -> tuple[list[Run], int]:
+    filters = [
+        each._replace(name="rare_state") if each.name == "state" and ACTIVE.issuperset(each.value) else each
+        for each in filters
+    ]
     rows, total = _RUNS.page(db, filters, window)
     return [Run(**dict(zip(Run.__struct_fields__, row, strict=True))) for row in rows], total
 
 
 def instances(db: Db, filters: Sequence[Filter], window: Window) -> tuple[list[tuple[Run, TaskInstance]], int]:
+    if Filter("state", "in", [TaskState.RUNNING]) in filters:  # an index on states would cost every task time
+        filters = [*filters, Filter("launched", "eq", True)]
     rows, total = _INSTANCES.page(db, filters, window)
     fields = task.c.keys()
     found = [TaskInstance(**dict(zip(fields, row, strict=True))) for row in rows]

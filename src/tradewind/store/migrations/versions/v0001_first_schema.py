@@ -229,6 +229,9 @@ def upgrade() -> None:
     op.create_index("tw_run_by_backfill", "tw_run", ["backfill", "state"])
     op.create_index("tw_run_by_dag", "tw_run", ["dag_id", "pk"])
     op.create_index("tw_run_by_date", "tw_run", ["dag_id", "date"])
+    op.create_index("tw_run_by_date_alone", "tw_run", ["date"])
+    op.create_index("tw_run_by_run_after", "tw_run", ["dag_id", "run_after"])
+    op.create_index("tw_run_by_start", "tw_run", ["dag_id", "start_date"])
     op.create_index("tw_run_by_state", "tw_run", ["state", "dag_id", "date"])
     op.create_table(
         "tw_site",
