@@ -16,7 +16,7 @@ _COMMANDS = {
     "standalone": ("server:standalone", "Set the site up and run it."),
     "scheduler": ("scheduler:scheduler", "Load DAG files, and schedule and run their tasks."),
     "webserver": ("server:webserver", "Serve the REST API."),
-    "api-server": ("server:webserver", "The same as webserver."),
+    "api-server": ("server:api_server", "The same as webserver."),
     "dags": ("dags:dags", "List, trigger, pause, test and delete DAGs."),
     "tasks": ("tasks:tasks", "Inspect, test and clear tasks, and read their logs."),
     "backfill": ("backfill:backfill", "Run a DAG for a range of past dates."),

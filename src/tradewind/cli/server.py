@@ -2,6 +2,7 @@
 
 import logging
 import socket
+from copy import copy
 from pathlib import Path
 
 import click
@@ -75,6 +76,10 @@ def webserver(
     from tradewind.web.server import serve  # a second to import, so after all that can go wrong
 
     serve(store, listening, tls, proxy_headers=proxy_headers, access_log=access_logfile is not None)
+
+
+api_server = copy(webserver)
+api_server.name = "api-server"
 
 
 def _listen(store: Store, host: str | None, port: int | None, tls: config.Tls | None) -> socket.socket:
