@@ -244,6 +244,8 @@ def test_a_running_task_is_tailed_and_keeps_its_note(call, start, site):
     instance = f"{path}/taskInstances/wait"
     site.wait(lambda: site.states(run)["wait"] == "running")
     begun = site.wait(lambda: "before" in str(log := call("GET", f"{V2}{instance}/logs/1")) and log)
+    assert ids(call("GET", f"{V1}/dags/waiting/dagRuns/~/taskInstances", state="running")) == ["wait"]
+    assert ids(call("GET", f"{V2}/dags/waiting/dagRuns", state="running"), "dag_runs", "dag_run_id") == [run.run_id]
     assert "waits for wait" in str(call("GET", f"{V2}{path}/taskInstances/then/dependencies"))
     call("PATCH", f"{V1}{instance}/setNote", {"note": "watching"})
     site.signal(run.run_id)

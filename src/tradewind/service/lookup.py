@@ -103,12 +103,9 @@ def group_task_ids(spec: DagSpec, group_id: str) -> list[str]:
 
 def run(db: Db, dag_id: str, when: str | datetime) -> Run:
     """The run with this id, or with this logical date."""
-    if isinstance(when, str):
-        found = runs.find(db, FindRuns(dag_id, run_ids=(when,)))
-    else:
-        found = runs.find(db, FindRuns(dag_id, logical_dates=(when,)))
-    if found:
-        return found[0]
+    run_id, logical_date = (when, None) if isinstance(when, str) else ("", when)
+    if found := runs.clashing(db, dag_id, run_id, logical_date):
+        return found
     dag(db, dag_id)
     hint = f"`tradewind dags list-runs {dag_id}` shows its runs."
     if isinstance(when, datetime):

@@ -22,7 +22,7 @@ class Instant(TypeDecorator[datetime]):
         return value and datetime.astimezone(value, UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+        return value and datetime.combine(value, value.time(), UTC)  # several times as quick as `replace`
 
 
 class Choice(TypeDecorator[StrEnum]):

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from fastapi import Query, Response
+from fastapi import Depends, Query, Response
 from pydantic import Field, StrictBool
 
 from tradewind.model import values
@@ -36,7 +36,7 @@ from tradewind.web.api.common import (
 )
 from tradewind.web.api.history_filters import Fields, Named, Tagged, Timed
 from tradewind.web.api.history_shapes import Shapes
-from tradewind.web.api.routing import DAG, RUN, Both, require_all, scope, transaction
+from tradewind.web.api.routing import DAG, RUN, Both, WholeQuery, require_all, scope, transaction
 from tradewind.web.guard import Caller, needs
 
 both = Both()
@@ -110,8 +110,11 @@ class RunClearing(Input):
     run_on_latest_version: bool | None = None  # what is cleared always runs the file as it is now
 
 
-@both("GET", DAG + "/dagRuns")
-def list_runs(caller: Reader, dag_id: Name, query: Annotated[RunQuery, Query()]) -> Response:
+_run_query = WholeQuery(RunQuery)
+
+
+@both("GET", DAG + "/dagRuns", openapi_extra=_run_query.openapi)
+def list_runs(caller: Reader, dag_id: Name, query: Annotated[RunQuery, Depends(_run_query)]) -> Response:
     return _page(caller, dag_id, query.filters(), query.window(caller), query.fields)
 
 

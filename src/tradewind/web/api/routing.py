@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from fastapi import APIRouter, Depends, Request
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from starlette.convertors import StringConvertor, register_url_convertor
 
 from tradewind.model.access import EDIT, READ
@@ -55,12 +55,40 @@ def strict_router() -> APIRouter:
 
 async def _refuse_unknown(request: Request) -> None:
     """FastAPI ignores a query parameter that is not declared, unless a model takes them all."""
-    declared = request.scope["route"].dependant.query_params
+    dependant = request.scope["route"].dependant
+    if any(isinstance(each.call, WholeQuery) for each in dependant.dependencies):
+        return
+    declared = dependant.query_params
     if any(isinstance(kind := each.field_info.annotation, type) and issubclass(kind, BaseModel) for each in declared):
         return
     for name in request.query_params.keys() - {each.name for each in declared}:
         fault = {"type": "extra_forbidden", "loc": ("query", name), "msg": "Extra inputs are not permitted"}
         raise RequestValidationError([fault])
+
+
+class WholeQuery:
+    """A query string, validated in one step. FastAPI spends 1 ms of each request on a model with 40 fields."""
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        self._model = model
+        schema = model.model_json_schema()
+        definitions, fields = schema.get("$defs", {}), schema["properties"]
+        self._lists = {name for name, field in fields.items() if field.get("type") == "array"}
+        for name in self._lists:
+            if reference := fields[name]["items"].get("$ref"):
+                fields[name]["items"] = definitions[reference.rpartition("/")[2]]
+        self.openapi = {"parameters": [{"name": name, "in": "query", "schema": each} for name, each in fields.items()]}
+
+    async def __call__(self, request: Request) -> Any:
+        given = request.query_params
+        try:
+            return self._model.model_validate(
+                {name: given.getlist(name) if name in self._lists else given[name] for name in given}
+            )
+        except ValidationError as error:
+            raise RequestValidationError(
+                [{**each, "loc": ("query", *each["loc"])} for each in error.errors()]
+            ) from None
 
 
 def visible(caller: Caller, action: str = READ) -> list[Filter]:

@@ -3,7 +3,7 @@
 from operator import attrgetter
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Depends, Query, Response
 from pydantic import BeforeValidator, Field
 
 from tradewind.model.access import READ
@@ -18,7 +18,7 @@ from tradewind.store.listing import Filter
 from tradewind.web.api.common import EVERY, Batch, Count, Integer, Name, Names, Page, collection, ordered, reply
 from tradewind.web.api.history_filters import Named, Timed
 from tradewind.web.api.history_shapes import Shapes
-from tradewind.web.api.routing import INSTANCE, MAPPED, RUN, Both, scope
+from tradewind.web.api.routing import INSTANCE, MAPPED, RUN, Both, WholeQuery, scope
 from tradewind.web.guard import Caller, needs
 
 both = Both()
@@ -62,9 +62,12 @@ class InstanceBatch(Batch, Timed):
     executor: Names | None = None
 
 
-@both("GET", RUN + "/taskInstances")
+_instance_query = WholeQuery(InstanceQuery)
+
+
+@both("GET", RUN + "/taskInstances", openapi_extra=_instance_query.openapi)
 def list_instances(
-    caller: Reader, dag_id: Name, dag_run_id: Name, query: Annotated[InstanceQuery, Query()]
+    caller: Reader, dag_id: Name, dag_run_id: Name, query: Annotated[InstanceQuery, Depends(_instance_query)]
 ) -> Response:
     with caller.store.read() as db:
         filters = scope(caller, db, dag_id, dag_run_id)
