@@ -116,6 +116,7 @@ def test_lists_filter_sort_and_page(api, name, field, filter_):
         ("PATCH", "/variables/a", {"value": None}, "value"),
         ("PATCH", "/variables/a?update_mask=colour", {"value": "2"}, "colour"),
         ("GET", "/variables?order_by=value", None, "order_by"),
+        ("DELETE", "/variables/a?dry_run=true", None, "dry_run"),
         ("GET", "/connections?colour=red", None, "colour"),
         ("POST", "/connections", {"connection_id": "c", "conn_type": "http", "port": "high"}, "port"),
         ("POST", "/connections", {"connection_id": "c", "conn_type": "http", "extra": "{"}, "extra"),

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 from sqlalchemy import Row
 
 from tradewind.model import values
@@ -27,10 +27,11 @@ from tradewind.web.api.common import (
     reply,
     stamp,
 )
+from tradewind.web.api.routing import strict_router
 from tradewind.web.api.short_lists import View
 from tradewind.web.guard import Caller, needs
 
-v1, v2 = APIRouter(tags=["Dataset"]), APIRouter(tags=["Asset"])
+v1, v2 = strict_router(), strict_router()
 
 
 class AssetEventQuery(Page):

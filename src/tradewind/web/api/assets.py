@@ -5,7 +5,7 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 from pydantic import Field
 
 from tradewind.model.access import DELETE, EDIT, READ
@@ -16,10 +16,11 @@ from tradewind.service.assets import Use, number
 from tradewind.store import asset_history, dags
 from tradewind.store.database import Db
 from tradewind.web.api.common import Bound, Input, Name, Names, Page, Words, collection, no_content, reply, stamp
+from tradewind.web.api.routing import strict_router
 from tradewind.web.api.short_lists import View, listed, passes
 from tradewind.web.guard import Caller, needs
 
-v1, v2 = APIRouter(tags=["Dataset"]), APIRouter(tags=["Asset"])
+v1, v2 = strict_router(), strict_router()
 
 Reader = Annotated[Caller, needs(READ, "Datasets")]
 Deleter = Annotated[Caller, needs(DELETE, "Datasets")]

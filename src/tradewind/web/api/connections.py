@@ -1,7 +1,7 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import HTTPException, Query, Response
 from msgspec.structs import asdict, replace
 from pydantic import Field
 
@@ -13,10 +13,11 @@ from tradewind.store import secrets as stored
 from tradewind.store.database import Db
 from tradewind.web.api import bulk
 from tradewind.web.api.common import Input, Masked, Name, Page, Text, Unsupported, no_content, reply
+from tradewind.web.api.routing import strict_router
 from tradewind.web.api.short_lists import listed
 from tradewind.web.guard import Caller, needs
 
-v1, v2 = APIRouter(tags=["Connection"]), APIRouter(tags=["Connection"])
+v1, v2 = strict_router(), strict_router()
 
 _ONE = "/connections/{connection_id:path}"
 _CHANGEABLE = [name for name in ConnectionRecord.__struct_fields__ if name != "conn_id"]

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import Path, Query, Response
 from pydantic import Field
 
 from tradewind.model.access import READ
@@ -11,9 +11,10 @@ from tradewind.model.errors import NotFoundError
 from tradewind.store import audit
 from tradewind.store.listing import Filter, Window
 from tradewind.web.api.common import Bound, Name, Page, Words, collection, reply, stamp
+from tradewind.web.api.routing import strict_router
 from tradewind.web.guard import Caller, needs
 
-v1 = v2 = router = APIRouter(tags=["Event Log"])
+v1 = v2 = router = strict_router()
 
 
 class EventLogQuery(Page):

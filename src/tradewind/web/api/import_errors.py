@@ -1,7 +1,7 @@
 from collections import defaultdict
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 
 from tradewind.model import naming
 from tradewind.model.access import READ
@@ -9,10 +9,11 @@ from tradewind.model.errors import NotFoundError
 from tradewind.model.jobs import LoadError
 from tradewind.store import dags
 from tradewind.web.api.common import Name, Page, reply, stamp
+from tradewind.web.api.routing import strict_router
 from tradewind.web.api.short_lists import View, listed
 from tradewind.web.guard import Caller, needs
 
-v1 = v2 = router = APIRouter(tags=["Import Error"])
+v1 = v2 = router = strict_router()
 
 _WITHHELD = "The cause is not shown, because the file also defines DAGs that you may not read."
 

@@ -11,7 +11,7 @@ from tradewind.store import site
 from tradewind.web.api.common import reply
 from tradewind.web.guard import PUBLIC, Caller
 
-v1, v2, root = (APIRouter(tags=["Monitor"]) for _ in range(3))
+v1, v2, root = (APIRouter() for _ in range(3))
 
 _VERSION = metadata.version("tradewind")
 

@@ -1,7 +1,7 @@
 from collections import Counter
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 from msgspec.structs import asdict, replace
 from pydantic import AliasChoices, Field, StrictInt
 
@@ -14,10 +14,11 @@ from tradewind.store import pools as stored
 from tradewind.store.database import Db
 from tradewind.web.api import bulk
 from tradewind.web.api.common import Input, Masked, Name, Page, Text, Unsupported, no_content, reply
+from tradewind.web.api.routing import strict_router
 from tradewind.web.api.short_lists import listed
 from tradewind.web.guard import Caller, needs
 
-v1, v2 = APIRouter(tags=["Pool"]), APIRouter(tags=["Pool"])
+v1, v2 = strict_router(), strict_router()
 
 _ONE = "/pools/{pool_name:path}"
 

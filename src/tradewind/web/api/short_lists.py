@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from operator import itemgetter
+from operator import methodcaller
 from typing import Any
 
 from fastapi import Response
@@ -21,7 +21,9 @@ def listed(caller: Caller, name: str, query: Page, views: Iterable[View], *sorta
     fields = dict(zip(sortable, sortable, strict=True)) | aliases
     for wanted in query.filters():
         views = [view for view in views if passes(wanted, view[fields[wanted.name]])]
-    return collection(name, *query.cut(caller, views, {key: itemgetter(field) for key, field in fields.items()}))
+    return collection(
+        name, *query.cut(caller, views, {key: methodcaller("get", field) for key, field in fields.items()})
+    )
 
 
 def passes(wanted: Filter, text: str) -> bool:

@@ -9,10 +9,11 @@ from tradewind.model.access import CREATE, DELETE, EDIT, READ, Role, User
 from tradewind.service import roles, users
 from tradewind.store import users as stored
 from tradewind.web.api.common import Input, Masked, Name, Page, no_content, reply, stamp
+from tradewind.web.api.routing import strict_router
 from tradewind.web.api.short_lists import View, listed
 from tradewind.web.guard import Caller, needs
 
-v1 = router = APIRouter(tags=["Users and roles"])
+v1 = router = strict_router()
 
 _USER, _ROLE = "/users/{username:path}", "/roles/{role_name:path}"
 
@@ -143,11 +144,10 @@ def _user_fields(body: UserChange, mask: Masked) -> dict[str, Any]:
 
 
 def _user(caller: Caller, user: User) -> View:
+    person = {"first_name": user.first_name, "last_name": user.last_name, "email": user.email}
     return {
         "username": user.username,
-        "first_name": user.first_name,
-        "last_name": user.last_name,
-        "email": user.email,
+        **{field: text for field, text in person.items() if text},  # Airflow's client refuses an empty one
         "active": user.active,
         "roles": [{"name": name} for name in user.roles],
         "last_login": stamp(caller, user.last_login),

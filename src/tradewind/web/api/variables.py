@@ -1,7 +1,7 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 from msgspec.structs import asdict, replace
 from pydantic import field_validator
 
@@ -13,9 +13,10 @@ from tradewind.store import secrets as stored
 from tradewind.store.database import Db
 from tradewind.web.api import bulk
 from tradewind.web.api.common import Input, Masked, Name, Page, Text, Unsupported, Value, collection, no_content, reply
+from tradewind.web.api.routing import strict_router
 from tradewind.web.guard import Caller, needs
 
-v1, v2 = APIRouter(tags=["Variable"]), APIRouter(tags=["Variable"])
+v1, v2 = strict_router(), strict_router()
 
 _ONE = "/variables/{variable_key:path}"
 
