@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.scenarios import SCENARIOS, Figures, Scenario
+from benchmarks.scenarios import RATE, SCENARIOS, Figures, Scenario
 from benchmarks.systems import SYSTEMS
 from benchmarks.systems.base import BenchmarkError
 
@@ -69,6 +69,8 @@ def ratios(scenario: Scenario, name: str, results: Results) -> Figures:
     found = results[scenario.name]
     if name != OURS and TIME in found.get(OURS, {}):
         return {f"x {OURS}'s time": found[name][TIME] / found[OURS][TIME]}
+    if name != OURS and (rates := [label for label in found.get(OURS, {}) if label.endswith(RATE)]):
+        return {f"x fewer {label} than {OURS}": found[OURS][label] / found[name][label] for label in rates}
     if small := results.get(scenario.small_case or "", {}).get(name):
         return {f"x {scenario.small_case}'s time": found[name][TIME] / small[TIME]}
     return {}
@@ -94,7 +96,7 @@ def main() -> int:
             continue
         scenario = replace(scenario, size=options.size or scenario.size)
         names = [name for name in SYSTEMS if name in (options.only or SYSTEMS) and (scenario.peers or name == OURS)]
-        print(f"{scenario.name}, {scenario.size:,} tasks{'' if names else f': for {OURS} only'}", flush=True)
+        print(f"{scenario.name}, {scenario.size:,} {scenario.unit}{'' if names else f': for {OURS} only'}", flush=True)
         for name in names:
             try:
                 versions[name], figures = measure(scenario, name, options)

@@ -5,13 +5,16 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median
+from typing import ClassVar
 
 import psutil
 
+from benchmarks.client import Client
 from benchmarks.runs import Run
 from benchmarks.systems.base import BenchmarkError, System
 
 Figures = dict[str, float]
+RATE = "lists/s"
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Scenario(ABC):
     size: int
     peers: bool = True  # whether other systems run it too
     small_case: str | None = None  # the scenario to compare its time per task with
-    modules: tuple[str, ...] = ("stamps",)  # what its DAG file imports from dags/
+    modules: tuple[str, ...] = ("stamps",)  # the other files that it needs from dags/
+    unit: ClassVar[str] = "tasks"  # of `size`
 
     @abstractmethod
     def measure(self, system: System, runs: int) -> Figures: ...
@@ -83,6 +87,90 @@ class Waiting(Scenario):
         return states[self.state] == self.size
 
 
+@dataclass(frozen=True)
+class Requests(Scenario):
+    """The REST API: how fast it lists a history, and how soon a run that it is asked for begins."""
+
+    unit = "tasks in each run"
+    history: int = 100  # runs
+    page: int = 50
+    seconds: float = 4
+
+    def measure(self, system: System, runs: int) -> Figures:
+        client = Client(system)
+        _run_all(system, client, self.dag_id, [f"run{number}" for number in range(self.history)])
+        figures = {}
+        for label, path, field, total in (
+            ("run", "dagRuns", "dag_runs", self.history),
+            ("task", "dagRuns/run0/taskInstances", "task_instances", self.size),
+        ):
+            address = f"/api/v2/dags/{self.dag_id}/{path}?limit={self.page}"
+            found = client.call("GET", address)
+            if (found["total_entries"], len(found[field])) != (total, min(total, self.page)):
+                raise BenchmarkError(f"{system.name} did not list the history at {address}.")
+            client.rate(address, 1)  # to warm up
+            figures[f"{label} {RATE}"] = client.rate(address, self.seconds)
+        (system.folder / "stamps").mkdir()
+        _warm_up, *delays = (self._delay(system, client, f"run{number}") for number in range(1 + runs))
+        return figures | {"ms from trigger to task": median(delays), "fastest": min(delays), "slowest": max(delays)}
+
+    def _delay(self, system: System, client: Client, run_id: str) -> float:
+        file = system.folder / "stamps" / "done"
+        file.write_text("")
+        time.sleep(0.5)  # so that the trigger finds an idle site
+        sent = time.monotonic()
+        _trigger(client, "prompt", run_id)
+        system.wait("the task's stamp", file.read_text)
+        _await_success(system, client, "prompt", run_id)
+        _, moment, *more = file.read_text().split()
+        if more:
+            raise BenchmarkError(f"{system.name} did not run the task of {run_id} exactly once.")
+        return (float(moment) - sent) * 1000
+
+
+@dataclass(frozen=True)
+class LongLog(Scenario):
+    """The API server's memory while a long log is read from it. It runs once."""
+
+    unit = "MB of log"
+
+    def measure(self, system: System, runs: int) -> Figures:
+        client = Client(system)
+        server = system.services[-1]
+        _run_all(system, client, self.dag_id, ["run"])
+        path = f"/api/v2/dags/{self.dag_id}/dagRuns/run/taskInstances/talk/logs/1?full_content=true"
+        before = most = server.memory_info().rss
+        received, start = 0, time.monotonic()
+        with client.open("GET", path, Accept="application/x-ndjson") as response:
+            while piece := response.read(1_000_000):
+                received += len(piece)
+                most = max(most, server.memory_info().rss)
+        if received < self.size * 1e6:
+            raise BenchmarkError(f"{system.name} sent {received:,} bytes of a log of {self.size} MB.")
+        return {"MB before": before / 1e6, "MB at most": most / 1e6, "s to read": time.monotonic() - start}
+
+
+def _run_all(system: System, client: Client, dag_id: str, run_ids: list[str]) -> None:
+    for run_id in run_ids:
+        _trigger(client, dag_id, run_id)
+    for run_id in run_ids:
+        _await_success(system, client, dag_id, run_id)
+
+
+def _trigger(client: Client, dag_id: str, run_id: str) -> None:
+    client.call("POST", f"/api/v2/dags/{dag_id}/dagRuns", {"dag_run_id": run_id, "logical_date": None})
+
+
+def _await_success(system: System, client: Client, dag_id: str, run_id: str) -> None:
+    def succeeded() -> bool:
+        state = client.call("GET", f"/api/v2/dags/{dag_id}/dagRuns/{run_id}")["state"]
+        if state == "failed":
+            raise BenchmarkError(f"Run {run_id} of {dag_id} failed on {system.name}.")
+        return state == "success"
+
+    system.wait(f"{run_id} to end", succeeded)
+
+
 def _footprint(system: System) -> Figures:
     """Of all its processes, over two seconds. A shared page is counted once where the OS says who shares it."""
     time.sleep(1)
@@ -112,5 +200,7 @@ SCENARIOS = {
         Waiting("timers", "timers", 5_000, peers=False),
         Waiting("triggers", "triggers", 5_000, peers=False, modules=("stamps", "gate")),
         Waiting("sensors", "sensors", 5_000, peers=False, state="up_for_reschedule"),
+        Requests("api", "history", 50, modules=("stamps", "prompt")),
+        LongLog("api-log", "talker", 800, peers=False),
     )
 }

@@ -96,6 +96,10 @@ class TunedAirflow(Airflow):
     name = "airflow-tuned"
     settings = SETTINGS | TUNING
 
+    @classmethod
+    def add_options(cls, parser: ArgumentParser) -> None:
+        """It shares `Airflow`'s, which can be added only once."""
+
 
 def _built_environment() -> Path:
     folder = PEERS / f"airflow-{VERSION}"

@@ -10,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -46,6 +47,10 @@ class System(ABC):
     @abstractmethod
     def start(self, dag_id: str) -> None:
         """Returns once the DAG can be triggered."""
+
+    @abstractmethod
+    def serve_api(self, port: int) -> dict[str, str]:
+        """Start its REST API, as the last of `services`. Returns an admin's username and password."""
 
     @abstractmethod
     def version(self) -> str: ...
@@ -125,6 +130,17 @@ class AirflowCommands(System):
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def answers(port: int, path: str) -> bool:
+    connection = HTTPConnection("127.0.0.1", port, timeout=5)
+    try:
+        connection.request("GET", path)
+        return connection.getresponse().status == 200
+    except OSError:
+        return False
+    finally:
+        connection.close()
 
 
 def _tree(root: psutil.Process) -> list[psutil.Process]:

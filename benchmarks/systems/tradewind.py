@@ -1,5 +1,6 @@
 """Tradewind as this interpreter has it, with default settings."""
 
+import secrets
 import sys
 from pathlib import Path
 
@@ -18,3 +19,10 @@ class Tradewind(AirflowCommands):
         self.call(*self.command, "db", "migrate")
         self.serve("scheduler", *self.command, "scheduler")
         self.unpause(dag_id)
+
+    def serve_api(self, port: int) -> dict[str, str]:
+        password = secrets.token_hex(16)
+        person = ["-f", "Bench", "-l", "Mark", "-e", "admin@example.com"]
+        self.call(*self.command, "users", "create", "-u", "admin", "-p", password, "-r", "Admin", *person)
+        self.serve("rest", *self.command, "api-server", "--host=127.0.0.1", f"--port={port}")
+        return {"username": "admin", "password": password}
