@@ -125,9 +125,10 @@ def _views(caller: Caller, db: Db, rows: Sequence[Row[Any]]) -> list[View]:
             "created_dagruns": [_run(caller, run) for run in runs],
         }
         if caller.version == 1:
-            views.append(view | {"dataset_id": number, "dataset_uri": row.uri})
+            view |= {"dataset_id": number, "dataset_uri": row.uri}
         else:
-            views.append(view | {"asset_id": number, "uri": row.uri, "name": row.name, "group": "asset"})
+            view |= {"asset_id": number, "uri": row.uri, "name": row.name, "group": "asset"}
+        views.append(view)
     return views
 
 
