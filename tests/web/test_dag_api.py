@@ -328,7 +328,9 @@ def test_a_clear_that_leads_into_another_dag_needs_access_to_it(call, start, sit
     _, other = start("flow", logical_date="2024-06-01T00:00:00Z")
     path, run = start("marker", logical_date="2024-06-01T00:00:00Z")
     body = {"dag_run_id": run.run_id, "only_failed": False, "dry_run": False}
-    assert "'flow'" in call("POST", f"{V2}/dags/marker/clearTaskInstances", body, client=limited, status=403)["detail"]
+    assert (
+        "flow" not in call("POST", f"{V2}/dags/marker/clearTaskInstances", body, client=limited, status=403)["detail"]
+    )
     call("POST", f"{V1}{path}/clear", {"dry_run": False}, client=limited, status=403)
     assert (site.read(runs.get, run.pk), site.read(runs.get, other.pk)) == (run, other)
     assert ids(call("POST", f"{V2}/dags/marker/clearTaskInstances", body)) == ["mark", "last"]

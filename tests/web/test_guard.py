@@ -1,6 +1,7 @@
 """Every route with every role, and what a DAG's own access changes."""
 
 import asyncio
+import json
 import re
 
 import httpx
@@ -198,3 +199,49 @@ def test_a_connections_password_is_in_no_reply_log_or_audit_row(server, member, 
         if method == "GET":
             assert secret not in server.get(filled(path, **names)).text, path
     assert secret not in site.output()
+
+
+def test_no_refusal_names_a_dag_that_one_may_not_read(server, member):
+    site = server.site
+    site.dag("nightly", 'with DAG("nightly", schedule="@daily", start_date=START, catchup=False): py("t", int)')
+    site.loaded("nightly")
+    dates = dict.fromkeys(("from_date", "to_date"), "2025-01-01T00:00:00Z")
+    url = f"/api/v2/backfills/{server.post('/api/v2/backfills', json={'dag_id': 'nightly', **dates}).json()['id']}"
+    site.do(roles.create, "Former", [(READ, "DAG:nightl")])
+    replies = [
+        member.get(url),
+        member.put(f"{url}/cancel"),
+        server.as_user("former", "Former").get("/api/v2/dags/nightl"),
+        server.get("/api/v2/dags/nightl"),
+    ]
+    found = [(each.status_code, "nightly" in each.text) for each in replies]
+    assert found == [(403, False), (403, False), (404, False), (404, True)]
+
+
+def test_a_body_is_parsed_only_for_a_caller_who_may_send_it_and_a_fault_says_what_to_send(server):
+    broken = {"content": "{a}", "headers": {"Content-Type": "application/json"}}
+    assert server.visitor().post("/api/v1/pools", **broken).status_code == 401
+    assert server.post("/api/v1/pools", **broken).json()["detail"].startswith("body: It is not JSON.")
+    assert "Content-Type: application/json" in server.post("/api/v1/pools", content="{}").json()["detail"]
+
+
+def test_a_body_has_a_limited_number_of_values_and_a_reply_of_faults(server):
+    def post(value):
+        return server.post("/api/v1/variables", json={"key": "big\\", "value": value}).status_code
+
+    values = [[[]] * 100_000, {str(n): "" for n in range(300_000)}, '",[{' * 300_000]
+    assert [post(each) for each in values] == [413, 413, 200]
+    assert len(server.post("/api/v2/pools", json=dict.fromkeys(range(1000))).json()["detail"]) == 20
+
+
+def test_the_audit_log_says_what_a_user_was_changed_to(server):
+    server.add_user("before")
+    server.patch("/api/v1/users/before", json={"username": "after", "active": False, "password": "hunter2"})
+    (event,) = server.get("/api/v1/eventLogs", params={"event": "patch_user"}).json()["event_logs"]
+    changed = ["username", "active", "password_hash"]
+    assert json.loads(event["extra"]) == {
+        "username": "before",
+        "changed": changed,
+        "new_username": "after",
+        "active": False,
+    }

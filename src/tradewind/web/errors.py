@@ -15,6 +15,8 @@ from starlette.types import Scope
 
 from tradewind.model.errors import ConflictError, NotFoundError, UserError
 
+_MAX_FAULTS = 20
+
 
 def route_path(scope: Scope) -> str:
     """The path without the site's prefix, which a proxy may or may not have taken off."""
@@ -41,7 +43,10 @@ def status_of(error: UserError) -> int:
 def install(app: FastAPI) -> None:
     @app.exception_handler(UserError)
     async def refused(request: Request, error: UserError) -> Response:
-        return reply(request.scope, status_of(error), _text(error))
+        text = _text(error)
+        if text.startswith("There is no DAG") and not request.state.sees_every_dag:
+            text = text.partition(" Did you mean")[0]
+        return reply(request.scope, status_of(error), text)
 
     @app.exception_handler(HTTPException)
     async def http(request: Request, error: HTTPException) -> Response:
@@ -53,11 +58,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        # The input is left out: it may be a password.
-        faults = [
-            {"type": each["type"], "loc": [_text(part) for part in each["loc"]], "msg": _text(each["msg"])}
-            for each in error.errors()
-        ]
+        faults = [_fault(each) for each in error.errors()[:_MAX_FAULTS]]
         if api_version(request.scope) == 2:
             return reply(request.scope, 422, faults)
         lines = (f"{'.'.join(each['loc'][1:] or each['loc'])}: {each['msg']}" for each in faults)
@@ -74,6 +75,16 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def bug(request: Request, _: Exception) -> Response:
         return reply(request.scope, 500, "The server failed. Its log has the cause.")
+
+
+def _fault(error: Mapping[str, Any]) -> dict[str, Any]:
+    """The input is left out: it may be a password."""
+    where, message = error["loc"], error["msg"]
+    if error["type"] == "json_invalid":
+        where, message = ["body"], f"It is not JSON. {error['ctx']['error']}, after {where[1]} characters"
+    elif isinstance(error.get("input"), bytes):
+        message = "Send JSON, with the header Content-Type: application/json"
+    return {"type": error["type"], "loc": [_text(part) for part in where], "msg": _text(message)}
 
 
 def _text(value: object) -> str:

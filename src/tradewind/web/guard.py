@@ -12,7 +12,7 @@ from typing import Any, Literal
 from fastapi import Depends, HTTPException, Request
 from fastapi.dependencies.models import Dependant
 
-from tradewind.model.access import User
+from tradewind.model.access import READ, User
 from tradewind.service import audit, roles
 from tradewind.service.rights import Rights
 from tradewind.store.database import Db, Store
@@ -63,6 +63,7 @@ class Rule:
 
     async def __call__(self, request: Request) -> Caller:
         caller = Caller(request, _NOBODY if self.public else await credentials.identify(request))
+        request.state.sees_every_dag = caller.dags(READ) is None
         for resource in self.resources:
             caller.require(self.action, resource, request.path_params.get("dag_id"))
         return caller

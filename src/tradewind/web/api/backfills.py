@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Annotated, Literal
 
-from fastapi import Query, Response
+from fastapi import HTTPException, Query, Response
 from pydantic import Field, StrictBool
 
 from tradewind.model import values
@@ -90,9 +90,7 @@ def preview_backfill(caller: Creator, body: NewBackfill) -> Response:
 @v2.get("/backfills/{backfill_id}")
 def get_backfill(caller: Reader, backfill_id: Count) -> Response:
     with caller.store.read() as db:
-        backfill = backfills.get(db, backfill_id)
-        caller.require(READ, "DAG Runs", backfill.dag_id)
-        return reply(_shape(db, backfill))
+        return reply(_shape(db, _get(caller, db, backfill_id, READ)))
 
 
 @v2.put("/backfills/{backfill_id}/pause")
@@ -110,10 +108,17 @@ def cancel_backfill(caller: Editor, backfill_id: Count) -> Response:
     return _steer(caller, backfill_id, "cancel")
 
 
+def _get(caller: Caller, db: Db, backfill_id: int, action: str) -> Backfill:
+    backfill = backfills.get(db, backfill_id)
+    if not caller.may(READ, "DAGs", backfill.dag_id):  # the usual refusal would name the DAG
+        raise HTTPException(403, f"Backfill {backfill_id} is of a DAG that you may not read. Ask an administrator.")
+    caller.require(action, "DAG Runs", backfill.dag_id)
+    return backfill
+
+
 def _steer(caller: Caller, backfill_id: int, how: Literal["pause", "unpause", "cancel"]) -> Response:
     with caller.store.write() as db:
-        backfill = backfills.get(db, backfill_id)
-        caller.require(EDIT, "DAG Runs", backfill.dag_id)
+        backfill = _get(caller, db, backfill_id, EDIT)
         if not backfills.is_unfinished(db, backfill):
             raise ConflictError(f"Backfill {backfill_id} has finished.")
         if how == "cancel":

@@ -1,11 +1,12 @@
 """The paths and the permissions that the routes for DAGs and their history share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.convertors import StringConvertor, register_url_convertor
 
@@ -15,7 +16,7 @@ from tradewind.service.tasks import Touched
 from tradewind.store.database import Db
 from tradewind.store.listing import Filter
 from tradewind.web.api.common import EVERY
-from tradewind.web.guard import Caller
+from tradewind.web.guard import Caller, rules
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -23,6 +24,8 @@ DAG = "/dags/{dag_id}"
 RUN = DAG + "/dagRuns/{dag_run_id}"
 INSTANCE = RUN + "/taskInstances/{task_id}"
 MAPPED = INSTANCE + "/{map_index:index}"
+
+_MAX_VALUES = 100_000  # in a body. Each is parsed and validated on the event loop, while every other caller waits.
 
 
 class _Index(StringConvertor):
@@ -50,7 +53,30 @@ class Both:
 
 
 def strict_router() -> APIRouter:
-    return APIRouter(dependencies=[Depends(_refuse_unknown)])
+    return APIRouter(dependencies=[Depends(_refuse_unknown)], route_class=_CarefulRoute)
+
+
+class _CarefulRoute(APIRoute):
+    """FastAPI parses a body before it runs any dependency, so for any caller and at any cost."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def checked(request: Request) -> Response:
+            for rule in rules(self.dependant):
+                await rule(request)
+            if _count_values(await request.body()) > _MAX_VALUES:
+                raise HTTPException(413, f"The body has more than {_MAX_VALUES:,} JSON values. Send it in parts.")
+            return await handler(request)
+
+        return checked if self.body_field else handler
+
+
+def _count_values(json: bytes) -> int:
+    """Near enough, and without parsing."""
+    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    outside_strings = b"".join(unescaped.split(b'"', 4 * _MAX_VALUES)[::2])  # a value and its key have four quotes
+    return sum(map(outside_strings.count, b",[{"))
 
 
 async def _refuse_unknown(request: Request) -> None:
@@ -113,6 +139,8 @@ def transaction(caller: Caller, dry_run: bool, event: str, **facts: Any) -> Abst
 def require_all(caller: Caller, resource: str, touched: Iterable[Touched]) -> None:
     """A clear may lead into other DAGs. Call this inside its transaction, so that a refusal undoes it."""
     for dag_id in {each.run.dag_id for each in touched}:
+        if not caller.may(READ, "DAGs", dag_id):
+            raise HTTPException(403, "This would clear tasks of a DAG that you may not read. Ask an administrator.")
         caller.require(EDIT, resource, dag_id)
 
 

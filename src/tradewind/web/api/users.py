@@ -80,7 +80,8 @@ def patch_user(
     username: Name, body: UserChange, mask: Annotated[Masked, Query()], caller: Annotated[Caller, needs(EDIT, "Users")]
 ) -> Response:
     fields = _user_fields(body, mask)
-    with caller.write("patch_user", username=username, changed=list(fields), roles=fields.get("roles")) as db:
+    facts = {"new_username": fields.get("username"), "roles": fields.get("roles"), "active": fields.get("active")}
+    with caller.write("patch_user", username=username, changed=list(fields), **facts) as db:
         return reply(_user(caller, users.update(db, username, **fields)))
 
 
