@@ -157,3 +157,9 @@ def test_each_bulk_action_happens_entirely_or_not_at_all(server):
     deletion = {"actions": [{"action": "delete", "entities": ["x"]}]}
     assert server.as_user("editor", "Editor").patch("/api/v2/variables", json=deletion).status_code == 403
     assert server.patch("/api/v2/variables", json=deletion).json()["delete"]["success"] == ["x"]
+
+
+def test_an_edit_cannot_move_the_password_of_a_url_to_where_it_is_shown(server):
+    server.post("/api/v2/connections", json={"connection_id": "moved", "conn_type": "x", "host": "pg://u:hunter2@h"})
+    reply = server.patch("/api/v2/connections/moved", json={"host": "pg://u:***@h :***@"})
+    assert reply.json()["host"] == "pg://u:***@h :***@"

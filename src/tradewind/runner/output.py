@@ -83,25 +83,33 @@ class LogFile:
         self._descriptor: int | None = None
         self._line_open = False
         self._failed = False
+        self._unwritten = ""
 
-    def write(self, text: str) -> None:
+    def write(self, text: str, *, lazily: bool = False) -> None:
         self._line_open = not text.endswith("\n")
         if self._echo:
             self._echo(text)
+        self._unwritten += text
+        if not lazily:
+            self.flush()
+
+    def flush(self) -> None:
+        text, self._unwritten = self._unwritten, ""
         try:
-            if self._descriptor is None:
-                self._descriptor = self._open()
-            os.write(self._descriptor, text.encode())
+            if text:
+                self._descriptor = self._open() if self._descriptor is None else self._descriptor
+                os.write(self._descriptor, text.encode())
         except OSError as error:
             if not self._failed:
                 log.error("Cannot write the log %s: %s", self._path, error)
             self._failed = True
 
-    def note(self, message: str, level: str = "INFO") -> None:
+    def note(self, message: str, level: str = "INFO", *, lazily: bool = False) -> None:
         now = datetime.now(UTC).isoformat(timespec="milliseconds").removesuffix("+00:00")
-        self.write("\n" * self._line_open + f"[{now}Z] {level} - {message}\n")
+        self.write("\n" * self._line_open + f"[{now}Z] {level} - {message}\n", lazily=lazily)
 
     def close(self) -> None:
+        self.flush()
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None

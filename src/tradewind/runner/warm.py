@@ -11,6 +11,7 @@ import os
 import select
 import socket
 import sys
+import threading
 import traceback
 from importlib import import_module
 from typing import NoReturn
@@ -45,6 +46,7 @@ from tradewind.sdk import site
 
 _ORDERS = msgpack.Decoder(ToProcess)
 _PR_SET_CHILD_SUBREAPER = 36
+_MOST_DESCRIPTORS = 1024
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.001, 0.5
 _ALMOST_ALWAYS_NEEDED = (
     "pendulum",
@@ -161,6 +163,8 @@ class WarmProcess:
         pid, self.client.answers = os.getpid(), job.answers
         result = perform(job, self.evaluation, lambda outcome: self.channel.send(Hold(outcome)))
         if os.getpid() == pid:  # and not a fork of the task's that has run off the end of its code
+            if threading.active_count() == 1:  # free its locks now, as the next task may start before it has gone
+                os.closerange(self.channel.socket.fileno() + 1, _MOST_DESCRIPTORS)
             self.channel.send(Report(job.id, result, interruptions.happened))
             if interruptions.happened:  # stay the ancestor of whatever is left, until it has all been killed
                 self.channel.receive()

@@ -89,7 +89,8 @@ def _merged(name: str, edited: Any, stored: Any) -> Any:
         passwords = _URL_PASSWORD.findall(stored) if isinstance(stored, str) else []
         if len(passwords) != 1:
             raise _nothing_behind(name)
-        return edited.replace(f":{MASK}@", f":{passwords[0][1]}@")
+        # Only where it will be hidden again.
+        return _URL_PASSWORD.sub(lambda found: found[1] + passwords[0][1] if found[2] == MASK else found[0], edited)
     return edited
 
 

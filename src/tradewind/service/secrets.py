@@ -18,10 +18,11 @@ def variables(db: Db) -> list[VariableRecord]:
 
 def put_variables(db: Db, records: Iterable[VariableRecord], if_exists: IfExists = "overwrite") -> list[str]:
     """Returns the keys that were skipped. A record with no description keeps the one that its Variable has."""
-    descriptions, skipped = secrets.variable_descriptions(db), []
+    skipped = []
     for record in records:
         lookup.check_name("the key of a Variable", record.key)
         _check_text(f"Variable {record.key!r}", record.value, record.description)
+        descriptions = secrets.variable_descriptions(db, record.key)
         if record.key in descriptions and if_exists == "fail":
             raise ConflictError(f"Variable {record.key!r} exists already, so nothing was changed.")
         if record.key in descriptions and if_exists == "skip":
@@ -43,13 +44,14 @@ def no_variable(db: Db, key: str) -> NotFoundError:
 
 def put_connections(db: Db, records: Iterable[ConnectionRecord], if_exists: IfExists = "fail") -> list[str]:
     """Returns the ids that were skipped."""
-    existing, skipped = set(secrets.connection_ids(db)), []
+    skipped = []
     for record in records:
         lookup.check_name("the id of a Connection", record.conn_id)
         _check_text(f"Connection {record.conn_id!r}", *(getattr(record, name) for name in record.__struct_fields__))
-        if record.conn_id in existing and if_exists == "fail":
+        exists = secrets.has_connection(db, record.conn_id)
+        if exists and if_exists == "fail":
             raise ConflictError(f"Connection {record.conn_id!r} exists already. Delete it first, or choose another id.")
-        if record.conn_id in existing and if_exists == "skip":
+        if exists and if_exists == "skip":
             skipped.append(record.conn_id)
         else:
             secrets.put_connection(db, record)

@@ -22,8 +22,10 @@ def variable_keys(db: Db) -> list[str]:
     return list(db.execute(select(variable.c.key).order_by(variable.c.key)).scalars())
 
 
-def variable_descriptions(db: Db) -> dict[str, str | None]:
-    return {row.key: row.description for row in db.execute(select(variable.c.key, variable.c.description))}
+def variable_descriptions(db: Db, key: str | None = None) -> dict[str, str | None]:
+    """Of every Variable, or of the one with this key."""
+    query = select(variable.c.key, variable.c.description).where(true() if key is None else variable.c.key == key)
+    return {row.key: row.description for row in db.execute(query)}
 
 
 def get_variable(db: Db, key: str) -> VariableRecord | None:
@@ -45,6 +47,10 @@ def remove_variable(db: Db, key: str) -> bool:
 
 def connection_ids(db: Db) -> list[str]:
     return list(db.execute(select(connection.c.conn_id).order_by(connection.c.conn_id)).scalars())
+
+
+def has_connection(db: Db, conn_id: str) -> bool:
+    return db.execute(select(connection.c.conn_id).where(connection.c.conn_id == conn_id)).first() is not None
 
 
 def connections(db: Db) -> list[ConnectionRecord]:
