@@ -144,10 +144,11 @@ def test_a_bad_connection_is_refused_without_showing_it(text):
 
 
 words = st.text(min_size=1, max_size=6)
+hosts = words.filter(lambda host: host == host.strip())  # spaces around a host are dropped on purpose
 
 
 @hypothesis_settings(deadline=None, database=None)
-@given(words, words, words, words, st.integers(1, 65535), st.dictionaries(words, words | st.integers(), min_size=1))
+@given(hosts, words, words, words, st.integers(1, 65535), st.dictionaries(words, words | st.integers(), min_size=1))
 def test_a_connection_survives_every_form(host, login, password, schema, port, extra):
     made = Connection("c", "my_type", None, host, login, password, schema, port, extra)
     assert Connection.parse(made.get_uri(), "c") == Connection.parse(made.as_json(), "c") == made
