@@ -133,7 +133,7 @@ def test_a_task_is_complete_before_its_children_start(site):
     run = run_one(
         site,
         """
-        import atexit, gzip, threading
+        import atexit, gzip, logging.handlers, threading
         kept = []
 
         def untidy():
@@ -141,6 +141,9 @@ def test_a_task_is_complete_before_its_children_start(site):
             for stream in kept:
                 stream.write("unflushed")
             atexit.register(note, "late", "atexit")
+            target = logging.FileHandler(NOTES / "late")
+            kept.append(logging.handlers.MemoryHandler(100, target=target))
+            kept[-1].handle(logging.makeLogRecord({"msg": "buffered", "levelno": 0}))
             threading.Timer(0.3, note, ["late", "thread"]).start()
 
         def look():
@@ -150,7 +153,7 @@ def test_a_task_is_complete_before_its_children_start(site):
             py("a", untidy) >> py("b", look)
         """,
     )
-    assert site.xcom(run, "b") == ["unflushed", "unflushed", "thread\natexit\n"]
+    assert site.xcom(run, "b") == ["unflushed", "unflushed", "thread\natexit\nbuffered\n"]
 
 
 def test_threads_forks_and_subprocesses_of_a_task_reach_the_site(site):

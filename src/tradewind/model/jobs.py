@@ -68,7 +68,7 @@ class ManualSlot(_Tagged):
 
 
 def dag_id_of(work: Launch | Callback | Watch | NextSlot | SlotsBetween | ManualSlot) -> str:
-    return work.run.dag_id if isinstance(work, Launch | Callback | Watch) else work.dag_id
+    return work.run.dag_id if isinstance(work, (Launch, Callback, Watch)) else work.dag_id
 
 
 Work = Load | Launch | Callback | Watch | NextSlot | SlotsBetween | ManualSlot

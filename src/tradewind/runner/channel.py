@@ -13,6 +13,7 @@ HEADER = struct.Struct("!I")
 MAX_DESCRIPTORS = 16
 MAX_MESSAGE = 256 * 1024 * 1024
 
+_ROOM_FOR_DESCRIPTORS = socket.CMSG_SPACE(MAX_DESCRIPTORS * struct.calcsize("i"))
 _encode = msgpack.Encoder().encode
 
 
@@ -46,7 +47,8 @@ class Channel(Generic[Message]):
     def receive(self) -> tuple[Message, list[int]]:
         """The next message, and the descriptors that came with it. Raises EOFError if the other end has gone."""
         try:
-            start, descriptors, _, _ = socket.recv_fds(self.socket, HEADER.size, MAX_DESCRIPTORS)
+            start, passed, _, _ = self.socket.recvmsg(HEADER.size, _ROOM_FOR_DESCRIPTORS)
+            descriptors = memoryview(passed[0][2]).cast("i").tolist() if passed else []
             (size,) = HEADER.unpack(self._complete(start, HEADER.size))
             return self._decode(self._complete(b"", size)), descriptors
         except ConnectionError as error:

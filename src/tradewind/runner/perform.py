@@ -34,11 +34,12 @@ from tradewind.runner.evaluation import Evaluation
 from tradewind.runner.forking import libc
 from tradewind.runner.interruptions import Interruptible
 from tradewind.runner.questions import answer
-from tradewind.sdk import site
+from tradewind.sdk import scope, site
 from tradewind.sdk.dag import DAG
 
 log = logging.getLogger(__name__)
 
+_OWN_HANDLERS = 2  # ours, and the standard library's last resort
 _flush_c_streams = libc.fflush
 _Stream = io.FileIO.__mro__[-2]  # the C base of all streams, which is much quicker to test for than io.IOBase
 
@@ -52,8 +53,9 @@ def perform(job: Job, evaluation: Evaluation, hold: Callable[[Outcome], None]) -
     if isinstance(dag, NotStarted):
         return dag
     result: Result | None = None
+    scope.single_use = isinstance(work, Launch)
     try:
-        with Interruptible(f"It took longer than its timeout of {job.timeout or 0:g} s."):
+        with Interruptible(f"It took longer than its timeout of {job.timeout:g} s." if job.timeout else "Timed out."):
             if job.user:
                 _become(job.user)
             result = carry_out(work, dag, hold)
@@ -114,6 +116,8 @@ def _join_threads(outcome: Outcome, hold: Callable[[Outcome], None]) -> None:
 def _wind_down() -> None:
     """Do what the interpreter would on its way out, so that a task's effects are complete when it reports."""
     atexit._run_exitfuncs()
+    if len(logging._handlerList) > _OWN_HANDLERS:  # type: ignore[attr-defined]
+        logging.shutdown()
     # What was inherited is frozen, so these are the streams that the task itself left open.
     for stream in sorted((each for each in gc.get_objects() if issubclass(type(each), _Stream)), key=_outermost_first):
         with suppress(ValueError, io.UnsupportedOperation):  # closed, detached or read-only

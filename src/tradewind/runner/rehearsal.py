@@ -8,6 +8,7 @@ from tradewind import settings
 from tradewind.model.jobs import Launch
 from tradewind.model.records import UNMAPPED, Run, TaskInstance
 from tradewind.operators.decorators import task
+from tradewind.operators.python import PythonOperator
 from tradewind.runner.attempt import run_attempt
 from tradewind.sdk.dag import DAG
 
@@ -24,12 +25,13 @@ def rehearse() -> None:
         echo = task(_echo, do_xcom_push=not settings.current().get("core", "xcom_backend"))
         echo.override(task_id="plain")(["text", 1], more={"key": 1.0})
         echo.override(task_id="mapped").expand(value=[1])
+        PythonOperator(task_id="classic", python_callable=lambda value: None, op_args=[1])
     now = datetime(2000, 1, 1, tzinfo=UTC)
     run = Run(dag_id=dag.dag_id, run_id="rehearsal", logical_date=now, run_after=now, queued_at=now)
     (handler,) = logging.getLogger().handlers
     assert isinstance(handler, logging.StreamHandler)
     stream = handler.setStream(io.StringIO())
-    for task_id, index in [("plain", UNMAPPED), ("mapped", 0)] * _ROUNDS:
+    for task_id, index in [("plain", UNMAPPED), ("mapped", 0), ("classic", UNMAPPED)] * _ROUNDS:
         instance = TaskInstance(run=0, task_id=task_id, map_index=index, try_number=1)
         run_attempt(dag, Launch(run, instance), lambda outcome: None)
     handler.setStream(stream)

@@ -31,7 +31,7 @@ def summary(task: BaseOperator) -> str | None:
     given = {name: getattr(task, name) for name in task.template_fields}
     if all(value is None or (type(value) in (tuple, list, dict) and not value) for value in given.values()):
         return None
-    room = settings.current().getint("core", "max_templated_field_length")
+    room = settings.current().max_templated_field_length
     shown = {name: _Shown(room).of(value) for name, value in given.items()}
     return msgspec.json.encode(shown).decode()
 

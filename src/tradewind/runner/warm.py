@@ -4,9 +4,11 @@ The first is a fresh interpreter. A fork of it may preload a set of libraries, a
 and a fork of that performs one job. Each inherits the work of those before it.
 """
 
+import atexit
 import faulthandler
 import gc
 import io
+import logging
 import os
 import select
 import socket
@@ -180,6 +182,7 @@ def main() -> NoReturn:
     interruptions.install()
     settings.current().check()
     log_to_stdout()
+    atexit.unregister(logging.shutdown)  # `perform` calls it where there are handlers that need it
     compat.install()
     for module in _ALMOST_ALWAYS_NEEDED:
         import_module(module)

@@ -311,8 +311,13 @@ class BaseOperator(TaskNode, Templater):
 
     def prepare_for_execution(self) -> Self:
         """A copy for one attempt to render and to change."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, inlets=as_list(self.inlets), outlets=as_list(self.outlets))
+        twin = self
+        if scope.single_use:  # a task that runs others itself, as `dag.test()` does, needs copies again
+            scope.single_use = False
+        else:
+            twin = object.__new__(type(self))
+            twin.__dict__.update(self.__dict__)
+        twin.__dict__.update(inlets=as_list(self.inlets), outlets=as_list(self.outlets))
         return twin
 
     def pre_execute(self, context: Any) -> None:

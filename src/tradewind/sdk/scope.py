@@ -68,3 +68,7 @@ class TaskGroupContext:
         return placement(dag, None)[1]
 
     get_current_task_group = get_current
+
+
+# Set in a process that exists for one attempt, whose operator need not be copied before it is changed.
+single_use = False

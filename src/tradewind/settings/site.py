@@ -128,6 +128,10 @@ class Settings(Conf):
         return self._at_least(0, "core", "max_map_length", whole_number)
 
     @cached_property
+    def max_templated_field_length(self) -> int:
+        return self.getint("core", "max_templated_field_length")
+
+    @cached_property
     def kill_grace(self) -> float:
         return self._at_least(0, "core", "killed_task_cleanup_time", number)
 
