@@ -163,3 +163,9 @@ def test_an_edit_cannot_move_the_password_of_a_url_to_where_it_is_shown(server):
     server.post("/api/v2/connections", json={"connection_id": "moved", "conn_type": "x", "host": "pg://u:hunter2@h"})
     reply = server.patch("/api/v2/connections/moved", json={"host": "pg://u:***@h :***@"})
     assert reply.json()["host"] == "pg://u:***@h :***@"
+
+
+def test_a_password_is_hidden_in_a_host_that_is_not_a_proper_url(server):
+    for number, (host, shown) in enumerate([("u:hunter2@h", "u:***@h"), ("pg://u:hun/ter2@h/db", "pg://u:***@h/db")]):
+        server.post("/api/v2/connections", json={"connection_id": f"loose{number}", "conn_type": "x", "host": host})
+        assert server.get(f"/api/v2/connections/loose{number}").json()["host"] == shown

@@ -11,7 +11,8 @@ from tradewind.model.masking import MASK
 from tradewind.model.records import ConnectionRecord, VariableRecord
 from tradewind.sdk.sensitive import is_sensitive
 
-_URL_PASSWORD = re.compile(r"(://[^:/\s]*:)([^/\s]+)(?=@)")
+# People leave out the scheme, and leave a / unescaped. Looking only so far past a / keeps the search linear.
+_URL_PASSWORD = re.compile(r"(://[^:/\s]*:|^[^:/\s]+:(?!//))(\S{1,256}|[^/\s]+)(?=@)")
 
 
 def shown_variable(record: VariableRecord) -> VariableRecord:
