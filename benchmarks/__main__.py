@@ -41,7 +41,7 @@ def parse_options() -> Namespace:
     return options
 
 
-def measure(scenario: Scenario, name: str, options: Namespace) -> tuple[str, Figures]:
+def measure(scenario: Scenario, name: str, options: Namespace, at_the_end: ExitStack) -> tuple[str, Figures]:
     """The system's version and its figures, from a new site that holds this scenario's files alone."""
     folder = Path(tempfile.mkdtemp(prefix=f"bench-{name}-")).resolve()
     (folder / "dags").mkdir()
@@ -60,8 +60,8 @@ def measure(scenario: Scenario, name: str, options: Namespace) -> tuple[str, Fig
     finally:
         if keep:
             print(f"  The site and its logs are in {folder}.", flush=True)
-        else:
-            shutil.rmtree(folder)
+        else:  # not now: ext4 is slow to create files for a while after many were deleted
+            at_the_end.callback(shutil.rmtree, folder)
 
 
 def ratios(scenario: Scenario, name: str, results: Results) -> Figures:
@@ -83,7 +83,7 @@ def describe(figures: Figures) -> str:
     return ", ".join(f"{rounded(value)} {label}" for label, value in figures.items())
 
 
-def main() -> int:
+def main(at_the_end: ExitStack) -> int:
     options = parse_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
@@ -99,7 +99,7 @@ def main() -> int:
         print(f"{scenario.name}, {scenario.size:,} {scenario.unit}{'' if names else f': for {OURS} only'}", flush=True)
         for name in names:
             try:
-                versions[name], figures = measure(scenario, name, options)
+                versions[name], figures = measure(scenario, name, options, at_the_end)
             except BenchmarkError as error:
                 print(f"  {error}", file=sys.stderr)
                 failed = True
@@ -114,6 +114,7 @@ def main() -> int:
 
 if __name__ == "__main__":
     try:
-        sys.exit(main())
+        with ExitStack() as stack:
+            sys.exit(main(stack))
     except KeyboardInterrupt:
         sys.exit(130)

@@ -126,3 +126,37 @@ with contextlib.closing(sqlite3.connect(NOTES / "db")) as db:
 def test_a_fork_hook_that_the_file_registers_is_called_in_each_task(site):
     _, a, b = run_pair(site, "FOUND = []; os.register_at_fork(after_in_child=lambda: FOUND.append('forked'))")
     assert a == b == [a[0], ["forked"]]
+
+
+def test_warming_up_leaves_nothing_in_the_log_or_the_environment(site):
+    site.dag(
+        "d",
+        """
+        import os
+        note("environment", sorted(name for name in os.environ if "_CTX_" in name or name == "LD_BIND_NOW"))
+        with DAG("d", schedule=None, start_date=START):
+            py("t", lambda: print("mine"))
+        """,
+    )
+    site.start()
+    run = site.run("d")
+    assert set(site.notes("environment")) == {"[]"}
+    assert site.log(run, "t").splitlines()[1:-1] == ["mine"]
+
+
+def test_instances_of_an_operator_that_was_built_ahead_get_their_own_arguments(site):
+    site.dag(
+        "d",
+        """
+        from airflow.decorators import task
+        with DAG("d", schedule=None, start_date=START, default_args={"shared": "default"}) as dag:
+            @task
+            def each(n, given, shared, task=None):
+                note("got", f"{n} {given} {shared} {task.owner}")
+            each.partial(given="{{ ti.map_index }}").expand(n=list(range(30)))
+        dag.get_task("each").owner = "later"
+        """,
+    )
+    site.start()
+    assert site.run("d").state == "success"
+    assert sorted(site.notes("got")) == sorted(f"{n} {n} default later" for n in range(30))

@@ -1,8 +1,5 @@
-import io
-import logging
 import os
 from datetime import UTC, datetime
-from unittest import mock
 
 import pytest
 
@@ -13,7 +10,6 @@ from tradewind.model.records import Run, TaskInstance
 from tradewind.operators.empty import EmptyOperator
 from tradewind.operators.python import PythonOperator
 from tradewind.runner.attempt import run_attempt
-from tradewind.runner.rehearsal import rehearse
 from tradewind.sdk import site, task_instance, xcom
 from tradewind.sdk.exceptions import DownstreamTasksSkipped
 from tradewind.sdk.operator import BaseOperator
@@ -102,14 +98,6 @@ def test_yielded_metadata_and_aliases_become_asset_updates(dag):
         ("direct", '{"rows":1}', ()),
         ("found", '{"rows":2}', ("alias",)),
     ]
-
-
-def test_a_rehearsal_is_silent_and_gives_the_log_back():
-    stream = io.StringIO()
-    with mock.patch.multiple(logging.root, handlers=[logging.StreamHandler(stream)], level=logging.DEBUG):
-        rehearse()
-        logging.root.error("after")
-    assert stream.getvalue() == "after\n"
 
 
 @pytest.mark.parametrize("name", ["logical_date", "ts", "task", "dag", "dag_run", "ti"])

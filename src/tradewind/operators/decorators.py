@@ -40,6 +40,7 @@ class DecoratedCall(DecoratedOperator):
 class _PythonDecoratedOperator(DecoratedCall, PythonOperator):
     template_fields: Sequence[str] = PythonOperator.template_fields
     custom_operator_name = "@task"
+    _ignores_arguments_until_run = True  # so it can be built before they are known. Subclasses do not inherit this
 
 
 def _flavour(operator: str) -> Callable[..., Any]:

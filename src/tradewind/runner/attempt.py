@@ -1,6 +1,7 @@
 """What happens inside a task's process, from rendering its fields to calling its callbacks."""
 
 import logging
+import os
 import traceback
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
@@ -14,7 +15,7 @@ from tradewind.model.records import RETURN_KEY, UNMAPPED, Deferral
 from tradewind.model.requests import WhyStopped
 from tradewind.model.states import TaskState
 from tradewind.runner import callbacks, rendered
-from tradewind.sdk import site, xcom
+from tradewind.sdk import scope, site, xcom
 from tradewind.sdk.arguments import duration, plain_utc
 from tradewind.sdk.callables import call_each, complete
 from tradewind.sdk.context import Context, context_to_airflow_vars, patch_environ, set_current_context
@@ -44,9 +45,19 @@ def run_attempt(dag: DAG, launch: Launch, hold: Callable[[Outcome], None]) -> Ou
     """Run one launch. `hold` is given the outcome before any callback runs, so that none can change it."""
     if launch.task.task_id not in dag.task_dict:
         return Outcome(TaskState.FAILED, f"DAG {dag.dag_id!r} no longer has a task {launch.task.task_id!r}.")
+    in_own_process = scope.single_use
     attempt = _Attempt(dag, launch)
-    context = attempt.context
-    with set_current_context(context), patch_environ(context_to_airflow_vars(context, in_env_var_format=True)):
+    variables = context_to_airflow_vars(attempt.context, in_env_var_format=True)
+    if in_own_process:  # so nothing has to be put back
+        for name, value in variables.items():
+            os.environ[name] = value
+        return _run_with_callbacks(attempt, hold)
+    with patch_environ(variables):
+        return _run_with_callbacks(attempt, hold)
+
+
+def _run_with_callbacks(attempt: "_Attempt", hold: Callable[[Outcome], None]) -> Outcome:
+    with set_current_context(attempt.context) as context:
         outcome = attempt.run()
         if due := callbacks.due(attempt.ti, attempt.ending):
             hold(outcome)

@@ -24,6 +24,7 @@ from tradewind.runner.tracking import Tracker, replaced
 from tradewind.sdk import dagfile, site
 from tradewind.sdk.dag import DAG
 from tradewind.sdk.describe import describe
+from tradewind.sdk.mapping import MappedOperator
 
 _OWN_CODE = (str(Path(__file__).parents[1]), "<frozen importlib")
 
@@ -49,6 +50,12 @@ class Evaluation:
         client.hang_up()
         shareable = not error and not tracker.drew_randomness and fit_to_fork(before)
         self.summary = Evaluated(digest(self._content), tracker.reads(), time.monotonic() - started, shareable, error)
+
+    def prepare_for_tasks(self) -> None:
+        for dag in self.dags.values():
+            for task in dag.task_dict.values():
+                if isinstance(task, MappedOperator):
+                    task.build_ahead()
 
     def describe(self) -> Loaded:
         reads = replace(self.summary.reads, content_digest=self._tracker.content_digest())

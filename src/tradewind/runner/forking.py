@@ -16,6 +16,8 @@ libc = ctypes.PyDLL(None, use_errno=True)  # its calls keep hold of the interpre
 
 _register_at_fork = os.register_at_fork
 _quick = False
+_generator: random.Random = random.seed.__self__  # type: ignore[attr-defined]
+_reseed = super(random.Random, _generator).seed  # the part that is written in C
 
 
 def allow_shortcut() -> None:
@@ -38,7 +40,8 @@ def fork() -> int:
         raise OSError(ctypes.get_errno(), "Cannot fork")
     if not pid:
         if _quick:
-            random.seed()
+            _reseed()
+            _generator.gauss_next = None  # type: ignore[attr-defined]
         if numpy_random := sys.modules.get("numpy.random"):
             numpy_random.seed()
     return pid

@@ -10,6 +10,7 @@ from tradewind.model.reads import Reads
 from tradewind.model.requests import Mask, SiteRequest, WhyStopped
 from tradewind.model.states import TaskState
 
+BIND_NOW = "LD_BIND_NOW"  # for that command alone. Otherwise each fork would look up the C functions that it calls
 WARM_COMMAND = [sys.executable, "-P", "-m", "tradewind.runner.warm"]
 
 REFUSALS = {kind.__name__: kind for kind in (NotFoundError, ConflictError)}  # any other is a plain UserError

@@ -126,8 +126,10 @@ def _wind_down() -> None:
                 if _outermost_first(stream) == 1 and stream not in (sys.stdout, sys.stderr):
                     stream.close()  # a compressor writes its last block only now
     for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
+        try:  # noqa: SIM105 - `suppress` would be three more functions for each task to page in
             stream.flush()
+        except Exception:
+            pass
     _flush_c_streams(None)
 
 

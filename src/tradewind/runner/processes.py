@@ -17,7 +17,7 @@ from tradewind.model.environment import TOKEN_VARIABLE
 from tradewind.model.masking import Masker
 from tradewind.runner import trees
 from tradewind.runner.link import Link
-from tradewind.runner.messages import WARM_COMMAND, Children, Fork, FromProcess, Reap, Retire
+from tradewind.runner.messages import BIND_NOW, WARM_COMMAND, Children, Fork, FromProcess, Reap, Retire
 from tradewind.runner.output import Output
 
 _MESSAGES = msgpack.Decoder(FromProcess)
@@ -57,6 +57,7 @@ class Process:
     def spawn(cls, registry: dict[str, Process], environment: Mapping[bytes, bytes], folder: str) -> Process:
         process = cls(registry, None)
         channel, output = process._their_ends
+        environment = {BIND_NOW.encode(): b"tradewind", **environment}
         try:
             child = subprocess.Popen(
                 WARM_COMMAND, stdin=channel, stdout=output, stderr=output, env=environment, cwd=folder, process_group=0

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -28,12 +27,12 @@ def fields(task: BaseOperator) -> dict[str, Any]:
 
 def summary(task: BaseOperator) -> str | None:
     """The fields as JSON, each cut short: the cost does not grow with the data that a task is given."""
-    given = {name: getattr(task, name) for name in task.template_fields}
-    if all(value is None or (type(value) in (tuple, list, dict) and not value) for value in given.values()):
-        return None
-    room = settings.current().max_templated_field_length
-    shown = {name: _Shown(room).of(value) for name, value in given.items()}
-    return msgspec.json.encode(shown).decode()
+    shown, all_empty = {}, True
+    for name in task.template_fields:
+        value = shown[name] = getattr(task, name)
+        if value is not None and (type(value) not in (tuple, list, dict) or value):
+            shown[name], all_empty = _Shown(settings.current().max_templated_field_length).of(value), False
+    return None if all_empty else msgspec.json.encode(shown).decode()
 
 
 class _Shown:
@@ -44,27 +43,31 @@ class _Shown:
         self.room -= 4
         if value is None or type(value) in (bool, int, float):
             return value
-        if isinstance(value, LazyXComSequence):  # showing it would fetch it
+        if type(value) is LazyXComSequence:  # showing it would fetch it
             return "<the outputs of a mapped task>"
         if depth > _DEPTH:
             return "..."
-        if names := nested_fields(value):
+        if type(value) not in (str, list, tuple, dict) and (names := nested_fields(value)):
             value = {name: getattr(value, name, None) for name in names}
-        if isinstance(value, Mapping):
-            return {
-                self._text(str(key)): MASK if should_hide_value_for_key(key) else self.of(item, depth + 1)
-                for key, item in takewhile(self._has_room, value.items())
-            }
-        if isinstance(value, list | tuple | set | frozenset):
-            items = [self.of(item, depth + 1) for item in takewhile(self._has_room, value)]
-            return items if len(items) == len(value) else [*items, "..."]
+        if isinstance(value, (list, tuple, set, frozenset)):
+            items: list[Any] = []
+            for item in value:
+                if self.room <= 0:
+                    return [*items, "..."]
+                items.append(self.of(item, depth + 1))
+            return items
+        if isinstance(value, (dict, Mapping)):
+            pairs = {}
+            for key, item in value.items():
+                if self.room <= 0:
+                    break
+                name = self._text(str(key))
+                pairs[name] = MASK if should_hide_value_for_key(key) else self.of(item, depth + 1)
+            return pairs
         try:
             return self._text(str(value))
         except Exception:  # showing a value must not fail the task
             return f"<{type(value).__name__}>"
-
-    def _has_room(self, item: object) -> bool:
-        return self.room > 0
 
     def _text(self, text: str) -> str:
         text = safe_text(text)

@@ -59,7 +59,7 @@ class Attempt:
             if isinstance(job.work, Launch):
                 # The task is often woken on this very core, and would have to wait while the file is created.
                 self._log.note(_heading(job.work), lazily=True)
-                asyncio.get_running_loop().call_later(0.0005, self._log.flush)
+                asyncio.get_running_loop().call_later(0.001, self._log.flush)
         if job.timeout is not None:
             cause = f"It took longer than its timeout of {job.timeout:g} s"
             self._after(job.timeout, partial(self._interrupt, signal.SIGUSR1, cause))

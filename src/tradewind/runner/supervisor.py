@@ -14,6 +14,7 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
+import uvloop
 from msgspec import Raw, msgpack
 
 from tradewind.model.environment import ADDRESS_VARIABLE
@@ -224,7 +225,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(10240, hard) if hard >= 0 else 10240), hard))
     with (folder / LOCK).open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # a predecessor may still be on its way out
-        asyncio.run(supervise(folder, take_standard_input(), private="--private" in sys.argv))
+        uvloop.run(supervise(folder, take_standard_input(), private="--private" in sys.argv))
 
 
 if __name__ == "__main__":

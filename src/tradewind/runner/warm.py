@@ -24,11 +24,12 @@ from tradewind import compat, settings
 from tradewind.model.environment import TOKEN_VARIABLE
 from tradewind.model.jobs import Job, Watch
 from tradewind.runner import forking, interruptions
-from tradewind.runner.channel import Channel, take_standard_input
+from tradewind.runner.channel import Channel, frame, take_standard_input
 from tradewind.runner.client import Client
 from tradewind.runner.evaluation import Evaluation, descriptors, fit_to_fork
 from tradewind.runner.logs import log_to_stdout
 from tradewind.runner.messages import (
+    BIND_NOW,
     WARM_COMMAND,
     Children,
     Evaluate,
@@ -43,7 +44,7 @@ from tradewind.runner.messages import (
     ToProcess,
 )
 from tradewind.runner.perform import perform
-from tradewind.runner.rehearsal import rehearse
+from tradewind.runner.rehearsal import MAX_REPORT, stage
 from tradewind.sdk import site
 
 _ORDERS = msgpack.Decoder(ToProcess)
@@ -65,10 +66,11 @@ class WarmProcess:
         self.client = Client()
         self.evaluation: Evaluation | None = None
         self.children: dict[int, str] = {}
+        self.prepared = False
         self.retiring = False
         site.connect(self.client)
 
-    def serve(self) -> None:
+    def serve(self) -> NoReturn:
         """Children are reaped whenever it wakes. A handler for SIGCHLD would cost each of them more than that does."""
         patience = _LONGEST_SLEEP
         while self.children or not self.retiring:
@@ -82,7 +84,7 @@ class WarmProcess:
                     self._fork(message, passed)
                 case Perform(job):
                     self._perform(job)
-                    return
+                    break
                 case Evaluate(path):
                     self.evaluation = Evaluation(path, self.client)
                     interruptions.install()  # the file may have set handlers of its own
@@ -93,6 +95,19 @@ class WarmProcess:
                     patience = _SHORTEST_SLEEP
                 case Retire():
                     self.retiring, patience = True, _SHORTEST_SLEEP
+        os._exit(0)
+
+    def rehearse(self) -> None:
+        """Take some harmless jobs all the way through this process, as its forks will take real ones."""
+        real, (theirs, ours) = self.channel, socket.socketpair()
+        with theirs, ours, stage() as (self.evaluation, jobs):
+            self.channel = Channel(ours, _ORDERS)
+            for job in jobs:
+                gc.freeze()
+                theirs.sendall(frame(Perform(job)))
+                self._perform(self.channel.receive()[0].job)  # type: ignore[union-attr]
+                theirs.recv(MAX_REPORT)
+        self.channel, self.evaluation, self.client.used, self.client.answers = real, None, False, {}
 
     def _preload(self, libraries: tuple[str, ...]) -> str | None:
         """Returns the first library that cannot be shared, if there is one."""
@@ -108,6 +123,9 @@ class WarmProcess:
 
     def _fork(self, order: Fork, passed: list[int]) -> None:
         """Each fork makes this process copy again every page that it writes to, so the loop does little else."""
+        if self.evaluation and len(order.tokens) > 1 and not self.prepared:  # it is serving many jobs
+            self.evaluation.prepare_for_tasks()
+            self.prepared = True
         gc.freeze()  # a collection in a child would otherwise copy every page that holds an object
         born, unborn = {}, {}
         for at, token in enumerate(order.tokens):
@@ -117,15 +135,15 @@ class WarmProcess:
                 unborn[token] = 1
                 continue
             if not born[token]:
+                _inherited, self.children = self.children, {}
                 self._become_child(order, at, passed)
-                return
+                self.serve()  # from here, as returning would free what it inherited, and copy those pages to do so
         for descriptor in passed:
             os.close(descriptor)
         self.children.update(zip(born.values(), born, strict=True))
         self._reap(born, unborn)
 
     def _become_child(self, order: Fork, at: int, passed: list[int]) -> None:
-        self.children.clear()
         os.dup2(passed[2 * at], self.channel.socket.fileno(), inheritable=False)
         os.dup2(passed[2 * at + 1], 1)
         os.dup2(1, 2)
@@ -175,6 +193,8 @@ class WarmProcess:
 def main() -> NoReturn:
     """The channel to the supervisor arrives as standard input."""
     process = WarmProcess(take_standard_input())
+    if os.environ.get(BIND_NOW) == "tradewind":
+        del os.environ[BIND_NOW]
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False)
@@ -186,7 +206,7 @@ def main() -> NoReturn:
     compat.install()
     for module in _ALMOST_ALWAYS_NEEDED:
         import_module(module)
-    rehearse()
+    process.rehearse()
     forking.allow_shortcut()
     gc.freeze()
     try:

@@ -13,7 +13,7 @@ from tradewind.loader.loader import Loader
 from tradewind.model import naming
 from tradewind.model.errors import UserError
 from tradewind.model.jobs import Callback, Code, Died, Job, Launch, ManualSlot, NextSlot, NotStarted, Result
-from tradewind.model.records import RETURN_KEY
+from tradewind.model.records import RETURN_KEY, Payload, TaskInstance
 from tradewind.model.requests import INLINE_SIZE, GetItem, GetXComs, Request
 from tradewind.model.spec import TaskSpec
 from tradewind.service import requests
@@ -34,8 +34,13 @@ class JobMaker:
         self._engine = engine
         self._loader = loader
         self._question_timeout = question_timeout
+        self._lists: dict[tuple[int, str], list[str] | None] = {}  # that this step's jobs are mapped over
 
-    def start(self, db: Db, start: Start) -> Job:
+    def starts(self, db: Db, starts: list[Start]) -> list[Job]:
+        self._lists.clear()
+        return [self._start(db, start) for start in starts]
+
+    def _start(self, db: Db, start: Start) -> Job:
         work, spec = start.work, start.spec
         code = self.code(work.run.dag_id, start.not_before)
         if isinstance(work, Launch):
@@ -86,9 +91,17 @@ class JobMaker:
         answers = {}
         for request in likely:
             with suppress(UserError):
-                if len(reply := msgpack.encode(requests.answer(db, request, task))) <= INLINE_SIZE:
+                if len(reply := msgpack.encode(self._answer(db, request, task))) <= INLINE_SIZE:
                     answers[msgpack.encode(request)] = reply
         return answers
+
+    def _answer(self, db: Db, request: Request[Any], task: TaskInstance) -> Any:
+        if isinstance(request, GetItem):
+            if (source := (task.run, request.task_id)) not in self._lists:
+                self._lists[source] = requests.returned_items(db, *source)
+            if request.position < len(items := self._lists[source] or ()):
+                return Payload(items[request.position])
+        return requests.answer(db, request, task)
 
 
 class Outbox:

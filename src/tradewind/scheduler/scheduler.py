@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import math
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from sqlalchemy.exc import DBAPIError
@@ -31,6 +33,8 @@ from tradewind.store.database import Db, Store
 log = logging.getLogger(__name__)
 
 _TICK = 1.0
+# While this many jobs have only just been sent, the machine is busy, and a result can wait a moment to share a commit.
+_BUSY_JOBS, _JUST_NOW, _MOMENT = 6, 0.05, 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,13 +62,14 @@ class Scheduler:
         self._watcher: Watcher | None = None
         self._connected = False
         self._worker: str | None = None  # known once the supervisor has welcomed us
-        self._at_worker: set[str] = set()
+        self._at_worker: dict[str, float] = {}  # when each job was sent, in that order
         self._reports: list[Report] = []
         self._writes: list[Question] = []
         self._draining = False
         self._beat_due = True
         self._failing = False
         self._step_due = False
+        self._linger: asyncio.TimerHandle | None = None
         self._alarm: tuple[datetime, asyncio.TimerHandle] | None = None
 
     async def run(self) -> None:
@@ -110,6 +115,9 @@ class Scheduler:
         match message:
             case Report():
                 self._reports.append(message)
+                if self._busy():
+                    self._linger = self._linger or self._loop.call_later(_MOMENT, self._step)
+                    return
             case Question():
                 if self._answer_at_once(message):
                     return
@@ -118,11 +126,15 @@ class Scheduler:
                 self._role.printed(job_id, text)
                 return
             case Welcome(worker, jobs):
-                self._worker, self._at_worker, self._memory = worker, set(jobs), None
+                self._worker, self._at_worker, self._memory = worker, dict.fromkeys(jobs, 0), None
             case None:
                 log.warning("Lost the supervisor. Connecting again.")
                 self._connected, self._worker, self._writes = False, None, []
         self._soon()
+
+    def _busy(self) -> bool:
+        sent = islice(reversed(self._at_worker.values()), _BUSY_JOBS + len(self._reports) - 1, None)
+        return self._loop.time() - next(sent, -math.inf) < _JUST_NOW
 
     def _answer_at_once(self, question: Question) -> bool:
         """Writes to our own store wait for the next step, and share its commit."""
@@ -143,7 +155,9 @@ class Scheduler:
             self._loop.call_soon(self._step)
 
     def _step(self) -> None:
-        self._step_due = False
+        if self._linger:
+            self._linger.cancel()
+        self._step_due, self._linger = False, None
         if self._failing or self._over.done():
             return
         try:
@@ -185,7 +199,7 @@ class Scheduler:
         assert self._worker is not None
         role = self._role
         memory = self._memory = Memory(
-            db, self._lease.revision, role.parallelism, role.duty, self._worker, self._at_worker
+            db, self._lease.revision, role.parallelism, role.duty, self._worker, set(self._at_worker)
         )
         if self._watcher:
             memory.rescan = self._watcher.rescan
@@ -196,9 +210,10 @@ class Scheduler:
         memory = self._memory
         assert memory is not None
         self._reports, self._writes = [], []
-        self._at_worker.difference_update(orders.committed)
+        for job_id in orders.committed:
+            self._at_worker.pop(job_id, None)
         orders.jobs = [job for job in orders.jobs if job.id not in self._at_worker]
-        self._at_worker.update(job.id for job in orders.jobs)
+        self._at_worker.update((job.id, self._loop.time()) for job in orders.jobs)
         if orders.jobs or orders.stops or orders.committed:
             self._executor.send(orders)
         for reply in replies:

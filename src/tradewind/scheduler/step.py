@@ -111,7 +111,7 @@ class Memory:
 
     def _orders(self, db: Db, decisions: Decisions, committed: list[str]) -> Orders:
         make = self._jobs
-        jobs = [make.start(db, start) for start in decisions.starts]
+        jobs = make.starts(db, decisions.starts)
         jobs += [make.question(*question) for question in decisions.questions.items()]
         jobs += [make.callback(*callback) for callback in self.outbox.take().items()]
         self._paths.update((job.id, job.code.path) for job in jobs)

@@ -46,6 +46,9 @@ class Context(MutableMapping[str, Any]):
             self._values[name] = value
         return value
 
+    def update(self, other: Any = (), /, **kwargs: Any) -> None:
+        self._values.update(other, **kwargs)
+
     def __setitem__(self, name: str, value: Any) -> None:
         self._values[name] = value
 
@@ -101,12 +104,15 @@ def running_context() -> Context | None:
     return _running[-1] if _running else None
 
 
-@contextmanager
-def set_current_context(context: Context) -> Iterator[Context]:
-    _running.append(context)
-    try:
-        yield context
-    finally:
+class set_current_context:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __enter__(self) -> Context:
+        _running.append(self._context)
+        return self._context
+
+    def __exit__(self, *_: object) -> None:
         _running.pop()
 
 

@@ -7,6 +7,7 @@ import inspect
 import textwrap
 import typing
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial, update_wrapper
 from importlib import import_module
 from types import SimpleNamespace
@@ -79,7 +80,9 @@ class DecoratedOperator(BaseOperator):
             raise InvalidArguments(f"Task {self.task_id!r} is called without its argument {missing[0]!r}.")
 
     def execute(self, context: Any) -> Any:
-        self.inlets += [arg for arg in (*self.op_args, *self.op_kwargs.values()) if isinstance(arg, Asset)]
+        for argument in (*self.op_args, *self.op_kwargs.values()):
+            if isinstance(argument, Asset):
+                self.inlets.append(argument)
         return super().execute(context)
 
     def get_python_source(self) -> str:
@@ -98,11 +101,24 @@ class DecoratedOperator(BaseOperator):
 class DecoratedMappedOperator(MappedOperator):
     """What is expanded over are the function's arguments, not the operator's."""
 
-    def _merged(self, mapped: Mapping[str, Any]) -> dict[str, Any]:
-        shared = self.partial_kwargs["op_kwargs"]
+    _built: list[Any] | None = None  # holds one operator, until this task or any copy of it takes that
+
+    def build_ahead(self) -> None:
+        if vars(self.operator_class).get("_ignores_arguments_until_run"):
+            with suppress(Exception):  # each instance then meets the error itself, and logs it
+                self._built = [super().unmap({})]
+
+    def unmap(self, resolve: Mapping[str, Any]) -> BaseOperator:
         if self._strict:
-            refuse_overlap(shared, mapped)
-        return self.partial_kwargs | {"op_kwargs": {**shared, **mapped}}
+            refuse_overlap(self.partial_kwargs["op_kwargs"], resolve)
+        if not self._built:
+            return super().unmap(resolve)
+        operator: DecoratedOperator = self._built.pop()
+        operator.op_kwargs = {**operator.op_kwargs, **resolve}
+        return operator
+
+    def _merged(self, mapped: Mapping[str, Any]) -> dict[str, Any]:
+        return self.partial_kwargs | {"op_kwargs": {**self.partial_kwargs["op_kwargs"], **mapped}}
 
     @property
     def python_callable(self) -> Any:

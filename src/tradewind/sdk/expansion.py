@@ -67,16 +67,19 @@ class Product(Expansion):
     def arguments(self, context: Any) -> tuple[dict[str, Any], set[str]]:
         ti = context["ti"]
         rest = ti.map_index
-        literal, fetched = {}, {}
+        arguments: dict[str, Any] = dict.fromkeys(self._axes)
+        final = set()
         for name, axis in reversed(self._axes.items()):
             rest, position = divmod(rest, length_of(_length(axis), ti.lengths))
             if isinstance(axis, XComArg):
-                fetched[name] = axis.item(position, context)
+                arguments[name] = axis.item(position, context)
+            elif isinstance(item := axis[position], Reference):
+                arguments[name] = item.resolve(context)
             else:
-                literal[name] = axis[position]
-        resolved, final = _resolved(literal, context)
-        resolved |= fetched
-        return {name: resolved[name] for name in self._axes}, final | fetched.keys()
+                arguments[name] = item
+                continue
+            final.add(name)
+        return arguments, final
 
 
 class Rows(Expansion):

@@ -22,6 +22,7 @@ _PLACE = (
     "task_id task_group upstream_task_ids downstream_task_ids _dag _feeds_mapping "
     "is_setup is_teardown on_failure_fail_dagrun trigger_rule start_date end_date"
 )
+_OWN = ("_as_built", "_built")
 _SHOWN = ("ui_color", "ui_fgcolor", "custom_operator_name", "template_fields", "template_ext", "operator_extra_links")
 
 
@@ -103,6 +104,9 @@ class MappedOperator(BaseOperator):
             refuse_overlap(self.partial_kwargs, mapped)
         return {**self.partial_kwargs, **mapped}
 
+    def build_ahead(self) -> None:
+        """Do now what each fork would otherwise do for itself in `unmap`."""
+
     def unmap(self, resolve: Mapping[str, Any]) -> BaseOperator:
         """The real operator, for the instance whose expanded arguments these are."""
         operator = self.operator_class.__new__(self.operator_class)
@@ -110,6 +114,6 @@ class MappedOperator(BaseOperator):
         operator.__init__(**self._merged(resolve))  # type: ignore[misc]
         # What the DAG file or a cluster policy has set on the task since it was made.
         for name, value in self.__dict__.items():
-            if name != "_as_built" and (name not in self._as_built or value is not self._as_built[name]):
+            if name not in _OWN and (name not in self._as_built or value is not self._as_built[name]):
                 setattr(operator, name, value)
         return operator

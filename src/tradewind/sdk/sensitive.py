@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -46,17 +47,18 @@ _TOO_COMMON = ("airflow", "tradewind")
 
 
 def should_hide_value_for_key(name: Any) -> bool:
-    hiding = settings.current().getboolean("core", "hide_sensitive_var_conn_fields")
-    return hiding and isinstance(name, str) and is_sensitive(name)
+    return settings.current().hides_sensitive_fields and isinstance(name, str) and is_sensitive(name)
 
 
 def is_sensitive(name: str) -> bool:
-    words = [*DEFAULT_SENSITIVE_FIELDS, *map(_snake, settings.current().getlist("core", "sensitive_var_conn_names"))]
-    spellings = {_snake(name), _snake(name.lower())}
-    return any(
-        spelling.rpartition("__")[2] in _SENSITIVE_NAMES or any(word in spelling for word in words)
-        for spelling in spellings
-    )
+    spellings = name if name.isidentifier() and name.islower() else f"{_snake(name)}\n{_snake(name.lower())}"
+    return _sensitive_pattern(settings.current().sensitive_names).search(spellings) is not None
+
+
+@cache
+def _sensitive_pattern(more_words: tuple[str, ...]) -> re.Pattern[str]:
+    words = [*DEFAULT_SENSITIVE_FIELDS, *map(_snake, more_words)]
+    return re.compile(f"{'|'.join(words)}|(?:^|__)(?:{'|'.join(_SENSITIVE_NAMES)})$", re.MULTILINE)
 
 
 def _snake(name: str) -> str:

@@ -349,7 +349,7 @@ class TaskInstance(LoggingMixin):
         if "params" in arguments:
             context["params"] = self.get_template_context()["params"]
         operator.prepare_template()
-        operator._final_values = [arguments[name] for name in final]
+        operator._final_values = list(map(arguments.get, final))
         operator.render_template_fields(context, jinja_env)
         return operator
 

@@ -63,7 +63,7 @@ class Templater(LoggingMixin):
         return source_or_name(self.get_template_env(), value) if self._names_file(value) else value
 
     def render_template_fields(self, context: Mapping[str, Any], jinja_env: Environment | None = None) -> None:
-        final = {id(value) for value in self._final_values}
+        final = set(map(id, self._final_values))
         self._do_render_template_fields(self, self.template_fields, context, jinja_env, final)
 
     def _do_render_template_fields(

@@ -240,7 +240,7 @@ def as_filter(value: Any) -> tuple[Any, ...] | None:
 
 
 def custom_backend() -> type[BaseXCom] | None:
-    path = settings.current().get("core", "xcom_backend")
+    path = settings.current().xcom_backend
     return _backend_at(path) if path else None
 
 

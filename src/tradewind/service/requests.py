@@ -101,13 +101,19 @@ def _set_variable(db: Db, request: ask.SetVariable) -> None:
 
 def _item(db: Db, run: int, task_id: str, position: int) -> Payload:
     missing = f"The output of task {task_id!r} has no item {position}. Clear this task together with that one."
-    if tasks.is_mapped(db, run, task_id):
+    if (items := returned_items(db, run, task_id)) is None:
         return Payload(xcoms.text_of(db, _found(xcoms.returned(db, run, task_id, position), missing)))
-    whole = _found(xcoms.returned(db, run, task_id, 0), missing)
+    return Payload(_found(items[position] if position < len(items) else None, missing))
+
+
+def returned_items(db: Db, run: int, task_id: str) -> list[str] | None:
+    """The encoded items of the list or dict that a task returned. None if it is mapped, or returned nothing."""
+    if (whole := xcoms.whole_return(db, run, task_id)) is None:
+        return None
     items = _items[whole] = _items.pop(whole, []) or values.split(xcoms.text_of(db, whole))
     while len(_items) > _LISTS_KEPT:
         _items.popitem(last=False)
-    return Payload(_found(items[position] if position < len(items) else None, missing))
+    return items
 
 
 def _trigger(db: Db, request: ask.TriggerRun, asker: Asker) -> Run:

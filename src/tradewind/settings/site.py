@@ -148,6 +148,18 @@ class Settings(Conf):
         return self._choice("core", "airflow_dialect", {"2": 2, "3": 3}, None)
 
     @cached_property
+    def xcom_backend(self) -> str | None:
+        return self.get("core", "xcom_backend", None)
+
+    @cached_property
+    def hides_sensitive_fields(self) -> bool:
+        return self.getboolean("core", "hide_sensitive_var_conn_fields")
+
+    @cached_property
+    def sensitive_names(self) -> tuple[str, ...]:
+        return tuple(self.getlist("core", "sensitive_var_conn_names"))
+
+    @cached_property
     def load_examples(self) -> bool:
         return self.getboolean("core", "load_examples")
 

@@ -33,7 +33,7 @@ def key(instance: TaskInstance) -> dict[str, Any]:
 
 _OF_RUN = select(task).where(task.c.run == bindparam("run")).order_by(task.c.task_id, task.c.map_index)
 _BY_LAUNCH = select(task).where(task.c.launch == bindparam("launch"))
-_ANY_MAPPED = (
+ANY_MAPPED = (
     select(task.c.map_index)
     .where(task.c.run == bindparam("run"), task.c.task_id == bindparam("task_id"), task.c.map_index >= 0)
     .where(task.c.state != TaskState.REMOVED)
@@ -55,7 +55,7 @@ def get(db: Db, instance: TaskInstance) -> TaskInstance | None:
 
 
 def is_mapped(db: Db, run: int, task_id: str) -> bool:
-    return db.execute(_ANY_MAPPED, {"run": run, "task_id": task_id}).first() is not None
+    return db.execute(ANY_MAPPED, {"run": run, "task_id": task_id}).first() is not None
 
 
 def by_launch(db: Db, launch: str) -> TaskInstance | None:

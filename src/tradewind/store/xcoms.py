@@ -7,12 +7,12 @@ from functools import cache
 from msgspec.structs import asdict
 from sqlalchemy import Executable, bindparam, delete, insert, select
 
-from tradewind.model.records import RETURN_KEY, Payload, TaskInstance, XCom
+from tradewind.model.records import RETURN_KEY, UNMAPPED, Payload, TaskInstance, XCom
 from tradewind.model.requests import PAGE_SIZE, GetXComs, PutChunk
 from tradewind.store.database import Db
 from tradewind.store.prepared import Prepared
 from tradewind.store.tables import chunk, run, xcom
-from tradewind.store.tasks import key, same_instance
+from tradewind.store.tasks import ANY_MAPPED, key, same_instance
 
 _PUT = Prepared(insert(xcom).prefix_with("OR REPLACE", dialect="sqlite"))
 _PUT_CHUNK = insert(chunk).prefix_with("OR REPLACE", dialect="sqlite")
@@ -32,6 +32,13 @@ _RETURNED = (
     .order_by(xcom.c.map_index)
     .offset(bindparam("position"))
     .limit(1)
+)
+_WHOLE_RETURN = select(xcom.c.value).where(
+    xcom.c.run == bindparam("run"),
+    xcom.c.task_id == bindparam("task_id"),
+    xcom.c.map_index == UNMAPPED,
+    xcom.c.key == RETURN_KEY,
+    ~ANY_MAPPED.exists(),
 )
 
 
@@ -63,6 +70,11 @@ def _search(filters: frozenset[str], prior_dates: bool) -> Executable:
 def returned(db: Db, run_pk: int, task_id: str, position: int) -> Payload | None:
     """A return value, counting through those of a task's instances that have one."""
     return db.execute(_RETURNED, {"run": run_pk, "task_id": task_id, "position": position}).scalar()
+
+
+def whole_return(db: Db, run_pk: int, task_id: str) -> Payload | None:
+    """The return value of a task that is not mapped."""
+    return db.execute(_WHOLE_RETURN, {"run": run_pk, "task_id": task_id}).scalar()
 
 
 def remove(db: Db, owner: TaskInstance, name: str, value: Payload) -> None:
