@@ -1,6 +1,6 @@
 from collections import Counter
 
-from tradewind.model.errors import UserError
+from tradewind.model.errors import ConflictError, UserError
 from tradewind.model.records import Pool
 from tradewind.model.spec import DEFAULT_POOL
 from tradewind.model.states import TaskState
@@ -24,12 +24,23 @@ def put(db: Db, pool: Pool) -> None:
     pools.put(db, pool)
 
 
+def create(db: Db, pool: Pool) -> None:
+    if pools.get(db, pool.name):
+        raise ConflictError(f"Pool {pool.name!r} exists already. Change that one, or choose another name.")
+    put(db, pool)
+
+
 def delete(db: Db, name: str) -> Pool:
     if name == DEFAULT_POOL:
         raise UserError(f"{DEFAULT_POOL} cannot be deleted: every task that names no pool is in it.")
     pool = get(db, name)
     pools.remove(db, name)
     return pool
+
+
+def occupied(pool: Pool, use: Counter[tuple[str, TaskState]]) -> int:
+    holding = [TaskState.RUNNING, TaskState.QUEUED, TaskState.RESTARTING]
+    return sum(use[pool.name, state] for state in holding) + use[pool.name, TaskState.DEFERRED] * pool.include_deferred
 
 
 def slots_in_use(db: Db) -> Counter[tuple[str, TaskState]]:

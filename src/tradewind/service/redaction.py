@@ -31,12 +31,15 @@ def restored_variable(edited: VariableRecord, stored: VariableRecord | None) -> 
 
 def restored_connection(edited: ConnectionRecord, stored: ConnectionRecord | None) -> ConnectionRecord:
     old = stored or ConnectionRecord(conn_id=edited.conn_id)
-    return replace(
+    new = replace(
         edited,
         host=_restored("host", edited.host, old.host),
         password=_restored("password", edited.password, old.password),
         extra=old.extra if edited.extra == MASK and old.extra else _restored("extra", edited.extra, old.extra),
     )
+    if new.extra and new.extra != old.extra and not isinstance(_parsed(new.extra), dict):
+        raise UserError('extra must be the text of a JSON object, such as {"sslmode": "require"}.')
+    return new
 
 
 def _hidden(name: str, value: Any) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct
-from sqlalchemy import BindParameter, ColumnElement, Row, delete, func, select, true
+from msgspec import Struct, json
+from sqlalchemy import BindParameter, ColumnElement, Row, Text, cast, delete, func, select, true
 
 from tradewind.model.notices import AssetsArrived
 from tradewind.model.records import Run
@@ -37,7 +37,8 @@ def _concerns(dag_ids: BindParameter[Any]) -> ColumnElement[bool]:
 
 EVENTS = Listing(
     select(event),
-    {column.name: column for column in event.c if column.name not in ("extra", "aliases")},
+    {column.name: column for column in event.c if column.name not in ("extra", "aliases")}
+    | {"alias": cast(event.c.aliases, Text)},
     [event.c.id],
     {
         "concerns": _concerns,
@@ -47,6 +48,8 @@ EVENTS = Listing(
 
 
 def of(asset: AssetRef) -> list[Filter]:
+    if asset.alias:
+        return [Filter("alias", "contains", json.encode(asset.name).decode())]
     return [Filter(part, "eq", text) for part, text in (("name", asset.name), ("uri", asset.uri)) if text]
 
 

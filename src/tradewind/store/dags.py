@@ -87,6 +87,12 @@ def holders(db: Db, dag_ids: Collection[str]) -> dict[str, str]:
     return {row.dag_id: row.path for row in db.execute(query)}
 
 
+def defined_by(db: Db, paths: Collection[str]) -> list[tuple[str, str]]:
+    """The path and the id of each present DAG that comes from one of these files."""
+    query = select(dag.c.path, dag.c.dag_id).where(dag.c.path.in_(paths), dag.c.present)
+    return [(row.path, row.dag_id) for row in db.execute(query)]
+
+
 def set_paused(db: Db, dag_id: str, paused: bool) -> None:
     _change(db, dag.c.dag_id == dag_id, paused=paused)
 

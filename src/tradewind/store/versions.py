@@ -37,6 +37,12 @@ def latest(db: Db, dag_id: str) -> int | None:
     return db.execute(_LATEST, {"dag_id": dag_id}).scalar()
 
 
+def history(db: Db, dag_id: str, limit: int) -> dict[int, datetime]:
+    """When each of the latest versions was made, newest first."""
+    query = select(version.c.number, version.c.created_at).where(version.c.dag_id == dag_id)
+    return {row.number: row.created_at for row in db.execute(query.order_by(version.c.number.desc()).limit(limit))}
+
+
 def sharing_source(db: Db, dag_id: str, number: int) -> list[str]:
     """The DAGs whose code is in the source of this version."""
     return list(db.execute(_NEIGHBOURS, {"dag_id": dag_id, "number": number}).scalars())

@@ -1,4 +1,3 @@
-import json
 from typing import Annotated, Any
 
 from fastapi import HTTPException, Query, Response
@@ -135,17 +134,7 @@ def _update(db: Db, conn_id: str, body: ConnectionChange, mask: Masked) -> Conne
 
 
 def _changed(old: ConnectionRecord, body: ConnectionChange, mask: Masked) -> ConnectionRecord:
-    new = redaction.restored_connection(replace(old, **mask.changes(body, _CHANGEABLE)), old)
-    if new.extra and new.extra != old.extra and not _is_json_object(new.extra):
-        raise UserError('extra must be the text of a JSON object, such as "{\\"sslmode\\": \\"require\\"}".')
-    return new
-
-
-def _is_json_object(text: str) -> bool:
-    try:
-        return isinstance(json.loads(text), dict)
-    except (ValueError, RecursionError):
-        return False
+    return redaction.restored_connection(replace(old, **mask.changes(body, _CHANGEABLE)), old)
 
 
 def _view(caller: Caller, record: ConnectionRecord) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from tradewind.engine.graph import Graph
 from tradewind.model.access import DELETE, EDIT, READ
 from tradewind.model.errors import UserError
 from tradewind.model.states import RunState
-from tradewind.service import dags, lookup, runs
-from tradewind.store import browse, versions
+from tradewind.service import dags, lookup, runs, sources
+from tradewind.store import browse
 from tradewind.store import dags as stored
 from tradewind.store.database import Db
 from tradewind.store.listing import Filter
@@ -186,7 +186,7 @@ def get_source(
     """In version 1, a DAG's `file_token` is its id."""
     with caller.store.read() as db:
         version = lookup.version(db, dag_id, version_number)
-        if not all(caller.may(READ, "DAGs", each) for each in versions.sharing_source(db, dag_id, version.number)):
+        if not sources.is_readable(db, caller.dags(READ), dag_id, version.number):
             raise HTTPException(403, f"The file of DAG {dag_id!r} also defines a DAG that you may not read.")
         content = stored.source_at(db, dag_id, version.number)
     if wants_text(caller, accept):

@@ -6,7 +6,6 @@ from msgspec.structs import asdict, replace
 from pydantic import AliasChoices, Field, StrictInt
 
 from tradewind.model.access import CREATE, DELETE, EDIT, READ
-from tradewind.model.errors import ConflictError
 from tradewind.model.records import Pool
 from tradewind.model.states import TaskState
 from tradewind.service import pools
@@ -89,8 +88,7 @@ def bulk_pools(body: bulk.Bulk[NewPool], caller: Annotated[Caller, needs(EDIT, "
 
 
 def _create(db: Db, body: NewPool) -> Pool:
-    _refuse_if_taken(db, body.name)
-    pools.put(db, pool := Pool(body.name, body.slots, body.description, bool(body.include_deferred)))
+    pools.create(db, pool := Pool(body.name, body.slots, body.description, bool(body.include_deferred)))
     return pool
 
 
@@ -99,23 +97,19 @@ def _update(db: Db, name: str, body: PoolChange, mask: Masked) -> Pool:
     # Only the description can be null. For the others, null is how generated clients leave a field alone.
     given = {field: value for field, value in changes.items() if value is not None or field == "description"}
     pool = replace(pools.get(db, name), **given)
-    if pool.name != name:
-        _refuse_if_taken(db, pool.name)
+    if pool.name == name:
+        pools.put(db, pool)
+    else:
+        pools.create(db, pool)
         pools.delete(db, name)
-    pools.put(db, pool)
     return pool
-
-
-def _refuse_if_taken(db: Db, name: str) -> None:
-    if stored.get(db, name):
-        raise ConflictError(f"Pool {name!r} exists already. Change that one, or choose another name.")
 
 
 def _view(caller: Caller, pool: Pool, use: Counter[tuple[str, TaskState]]) -> dict[str, Any]:
     running, queued, deferred = (
         use[pool.name, state] for state in (TaskState.RUNNING, TaskState.QUEUED, TaskState.DEFERRED)
     )
-    occupied = running + queued + use[pool.name, TaskState.RESTARTING] + deferred * pool.include_deferred
+    occupied = pools.occupied(pool, use)
     view = asdict(pool) | {
         "occupied_slots": occupied,
         "running_slots": running,
