@@ -163,9 +163,10 @@ class Scheduler:
         try:
             with self._store.locked(self._connection) as db:
                 self._lease.begin(db)
-                if self._beat_due:
-                    site.beat(db, datetime.now(UTC))
+                writes = db.writes
                 work = self._work(db) if self._worker else None
+                if self._beat_due:
+                    site.beat(db, datetime.now(UTC), idle=db.writes == writes)
         except DeposedError as error:
             self._over.set_exception(error)
         except Exception as error:

@@ -33,6 +33,7 @@ def trigger(
     note: str | None = None,
     triggered_by: str | None = None,
     interval: Interval | None = None,
+    dry_run: bool = False,
 ) -> Run:
     """Queue a run. `conf` is an encoded dict. A run whose logical date is in the future waits until then."""
     record, now = lookup.present_dag(db, dag_id), datetime.now(UTC)
@@ -69,8 +70,9 @@ def trigger(
         note=note,
         triggered_by=triggered_by,
     )
-    runs.add(db, run)
-    tasks.add(db, lookup.unstored(spec, run, []))
+    if not dry_run:
+        runs.add(db, run)
+        tasks.add(db, lookup.unstored(spec, run, []))
     return run
 
 

@@ -106,19 +106,27 @@ def preview_mark(
     downstream: bool = False,
 ) -> Marking:
     """What `mark` would touch. A `map_index` of None stands for all of the task's instances."""
+    lookup.named_instances(db, run, task_id, map_index)
+    return preview_marks(db, run, {(task_id, map_index)}, state, upstream=upstream, downstream=downstream)
+
+
+def preview_marks(
+    db: Db, run: Run, named: set[Target], state: TaskState, *, upstream: bool, downstream: bool
+) -> Marking:
+    """The same for several tasks at once. Those that the run does not have are passed over."""
     if state not in MARKS:
         raise UserError(f"A task cannot be marked {state}. Mark it {' or '.join(MARKS)}, or clear it to run it again.")
-    spec, instances = lookup.dag(db, run.dag_id).spec, lookup.instances(db, run)
-    named = lookup.named_instances(db, run, task_id, map_index)
-    graph = Graph(spec)
-    targets: set[Target] = {(task_id, map_index)}
-    if (upstream or downstream) and task_id in graph.tasks:
-        targets = _with_relatives(graph, targets, upstream, downstream)
-        named = [each for each in relatives.covers(targets, instances) if each.state is not TaskState.REMOVED]
-    marked = [each for each in named if each.state is not state]
-    if not marked or state in FAILURES or task_id not in graph.tasks:
+    graph, instances = Graph(lookup.dag(db, run.dag_id).spec), lookup.instances(db, run)
+    known = {target for target in named if target[0] in graph.tasks}
+    targets = named | _with_relatives(graph, known, upstream, downstream)
+    marked = [
+        each
+        for each in relatives.covers(targets, instances)
+        if each.state is not state and (each.state is not TaskState.REMOVED or (each.task_id, each.map_index) in named)
+    ]
+    if not marked or state in FAILURES:
         return Marking(marked, [])
-    below = relatives.covers(relatives.descendants(graph, {(task_id, map_index)}), instances)
+    below = relatives.covers(relatives.descendants(graph, known), instances)
     settled = {name for name, _ in targets}
     return Marking(marked, [each for each in below if each.task_id not in settled and each.state in FAILURES])
 
@@ -134,10 +142,15 @@ def mark(
     downstream: bool = False,
 ) -> Marking:
     marking = preview_mark(db, run, task_id, map_index, state, upstream=upstream, downstream=downstream)
+    apply_marking(db, run, marking, state)
+    return marking
+
+
+def apply_marking(db: Db, run: Run, marking: Marking, state: TaskState) -> None:
+    """`marking` must come from this transaction."""
     end(db, run, [(each, state) for each in marking.marked])
     if marking.cleared:
         _clear_all(db, [Touched(run, marking.cleared)])
-    return marking
 
 
 def end(db: Db, run: Run, endings: Collection[tuple[TaskInstance, TaskState]]) -> None:

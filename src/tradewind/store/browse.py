@@ -35,12 +35,18 @@ def _seconds(start: ColumnElement[Any], end: ColumnElement[Any]) -> ColumnElemen
     return (func.julianday(end) - func.julianday(start)) * 86400.0
 
 
+LAST_RUN_STATE = _of_last_run(run.c.state)
+IN_TROUBLE = dag.c.broken | LAST_RUN_STATE.is_not_distinct_from(RunState.FAILED)
+
 _DAG_FIELDS = ("path", "version", "paused", "present", "broken", "last", "next")
 _DAGS = Listing(
     select(dag.c.outline, *dag.c[_DAG_FIELDS]),
     {
         "dag_id": dag.c.dag_id,
         "dag_display_name": func.coalesce(_outline("details.dag_display_name"), dag.c.dag_id),
+        "names": dag.c.dag_id + " " + func.coalesce(_outline("details.dag_display_name"), ""),
+        "in_trouble": IN_TROUBLE,
+        "next_run_after": func.json_extract(dag.c.next, "$.run_after"),
         "fileloc": dag.c.path,
         "paused": dag.c.paused,
         "is_paused": dag.c.paused,
@@ -49,8 +55,8 @@ _DAGS = Listing(
         "has_import_errors": dag.c.broken,
         "has_asset_schedule": _outline("assets").is_not(None),
         "next_dagrun": func.json_extract(dag.c.next, "$.interval.start"),
-        "last_run_state": _of_last_run(run.c.state),
-        "last_dag_run_state": _of_last_run(run.c.state),
+        "last_run_state": LAST_RUN_STATE,
+        "last_dag_run_state": LAST_RUN_STATE,
         "last_run_start_date": _of_last_run(run.c.start_date),
     },
     [dag.c.dag_id],
@@ -94,6 +100,7 @@ _RUNS = Listing(
         "duration": _seconds(run.c.start_date, run.c.end_date),
         "updated_at": func.coalesce(run.c.end_date, run.c.start_date, run.c.queued_at),
         "dag_version": run.c.version,
+        "names": run.c.dag_id + " " + run.c.run_id,
         "triggering_user_name": run.c.triggered_by,
     },
     [run.c.pk],
@@ -113,6 +120,8 @@ _INSTANCES = Listing(
         "end_date": task.c.end_date,
         "duration": _seconds(task.c.start_date, task.c.end_date),
         "pool_name": task.c.pool,
+        "names": run.c.dag_id + " " + task.c.task_id,
+        "unstarted": task.c.start_date.is_(None),
         "version_number": task.c.version,
         "rendered_map_index": task.c.map_label,
     },

@@ -33,8 +33,10 @@ class Db:
         self.store = store
         self.connection = connection
         self.notices: list[Notice] = []
+        self.writes = 0  # how many statements have changed, or tried to change, any row
 
     def execute(self, statement: Executable, parameters: Parameters = None) -> CursorResult[*tuple[Any, ...]]:
+        self.writes += statement.is_dml
         return self.connection.execute(statement, parameters)
 
     def all(self, kind: type[Record], query: Executable, parameters: Parameters = None) -> list[Record]:

@@ -13,7 +13,7 @@ from sqlalchemy import BindParameter, ColumnElement, Executable, Row, Select, St
 from tradewind.model.errors import UserError
 from tradewind.store.database import Db
 
-Test = Literal["eq", "in", "gte", "gt", "lte", "lt", "pattern", "prefix_pattern", "contains"]
+Test = Literal["eq", "in", "gte", "gt", "lte", "lt", "pattern", "prefix_pattern", "contains", "word"]
 Condition = Callable[[BindParameter[Any]], ColumnElement[bool]]
 
 _MAX_ALTERNATIVES = 50
@@ -27,6 +27,7 @@ _TESTS: dict[Test, Callable[[Any, Any], ColumnElement[bool]]] = {
     "pattern": lambda column, text: column.icontains(text),
     "prefix_pattern": lambda column, text: func.substr(column, 1, func.length(text), type_=String) == text,
     "contains": lambda column, text: func.replace(column, text, "") != column,
+    "word": lambda column, text: func.replace(func.lower(column), func.lower(text), "") != func.lower(column),
 }
 
 
@@ -42,6 +43,7 @@ class Window(NamedTuple):
     limit: int
     offset: int = 0
     order: tuple[str, ...] = ()  # names, with a minus sign before those that descend
+    counted: bool = True  # otherwise the total stops at the window's end, which spares a walk through history
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Listing:
             parameters |= {f"f{number}_{index}": each for index, each in enumerate(given)}
         select, count = _statements(self, tuple(shape), window.order)
         rows = db.execute(select, parameters).all()
-        if len(rows) < window.limit and (rows or not window.offset):
+        if not window.counted or (len(rows) < window.limit and (rows or not window.offset)):
             return rows, window.offset + len(rows)
         return rows, db.execute(count, parameters).scalar_one()
 

@@ -26,6 +26,7 @@ class Prepared:
             [store(row.get(name, fixed)) if store else row.get(name, fixed) for name, fixed, store in slots]
             for row in rows
         ]
+        db.writes += 1
         cursor = db.connection.connection.cursor()
         try:
             cursor.executemany(sql, values)

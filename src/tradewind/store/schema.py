@@ -68,7 +68,7 @@ def _create(db: Db) -> None:
     tables.metadata.create_all(db.connection)
     _stamp.create(db.connection)
     db.execute(insert(_stamp).values(version_num=HEAD))
-    db.execute(insert(tables.site).values(id=1, revision=0, generation=0))
+    db.execute(insert(tables.site).values(id=1, revision=0, idle_revisions=0, generation=0))
     settings = db.store.settings
     pools.put(db, Pool(DEFAULT_POOL, settings.default_pool_slots, "Default pool"))
     for connection in [

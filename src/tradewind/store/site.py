@@ -1,7 +1,7 @@
 """The site row, which holds the scheduler's lease, and the scheduler's inbox and outbox."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 
 from msgspec import Struct
 from sqlalchemy import bindparam, delete, insert, select, update
@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 from tradewind.model.jobs import Callback
 from tradewind.model.notices import Notice
 from tradewind.model.records import Leader
-from tradewind.store.database import Db
+from tradewind.store.database import Db, Store
 from tradewind.store.prepared import Prepared
 from tradewind.store.tables import inbox, outbox, site
 
@@ -22,6 +22,20 @@ class Site(Struct, kw_only=True):
     generation: int
     leader: Leader | None
     heartbeat: datetime | None
+
+
+class Pulse:
+    """Reads on a connection of its own, so that an event loop never waits for the pool. For one thread at a time."""
+
+    def __init__(self, store: Store) -> None:
+        self._connection = store.engine.raw_connection()
+        self._cursor = self._connection.cursor()
+
+    def read(self) -> tuple[int, datetime | None]:
+        """A count of the changes to the store, and the scheduler's last heartbeat."""
+        self._cursor.execute(f"SELECT revision - idle_revisions, heartbeat FROM {site.name}")
+        ((changes, heartbeat),) = self._cursor.fetchall()
+        return changes, heartbeat and datetime.fromisoformat(heartbeat).replace(tzinfo=UTC)
 
 
 def get(db: Db) -> Site:
@@ -37,8 +51,8 @@ def set_leader(db: Db, leader: Leader | None, now: datetime) -> None:
     db.execute(update(site).values(leader=leader, heartbeat=now, generation=site.c.generation + 1))
 
 
-def beat(db: Db, now: datetime) -> None:
-    db.execute(update(site).values(heartbeat=now))
+def beat(db: Db, now: datetime, *, idle: bool) -> None:
+    db.execute(update(site).values(heartbeat=now, idle_revisions=site.c.idle_revisions + int(idle)))
 
 
 def take_notices(db: Db) -> list[Notice]:

@@ -49,6 +49,7 @@ site = Table(
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     _required("revision", BigInteger),
+    _required("idle_revisions", BigInteger),  # those that were only a heartbeat, and so change no page
     _required("generation", BigInteger),
     Column("leader", Json(Leader)),
     Column("heartbeat", Instant),

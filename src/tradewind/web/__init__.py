@@ -1,1 +1,1 @@
-"""The server: logins and the REST API, thin over `tradewind.service`."""
+"""The server: logins, the REST API and the pages, thin over `tradewind.service`."""

@@ -13,6 +13,7 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
+from tradewind.model.access import READ
 from tradewind.model.errors import ConflictError, NotFoundError, UserError
 
 _MAX_FAULTS = 20
@@ -29,7 +30,18 @@ def api_version(scope: Scope) -> Literal[1, 2]:
     return 1 if route_path(scope).startswith("/api/v1/") else 2
 
 
+def _is_for_people(scope: Scope) -> bool:
+    return not route_path(scope).startswith(("/api/", "/auth/"))
+
+
+def _is_navigation(request: Request) -> bool:
+    return _is_for_people(request.scope) and "text/html" in request.headers.get("accept", "")
+
+
 def reply(scope: Scope, status: int, detail: Any, headers: Mapping[str, str] | None = None) -> Response:
+    if status >= 400 and _is_navigation(request := Request(scope)):
+        page: Response = request.app.state.error_page(request, status, detail)
+        return page
     if api_version(scope) == 1:
         problem = {"detail": detail, "status": status, "title": HTTPStatus(status).phrase, "type": "about:blank"}
         return Response(json.encode(problem), status, headers, "application/problem+json")
@@ -44,22 +56,23 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(UserError)
     async def refused(request: Request, error: UserError) -> Response:
         text = _text(error)
-        if text.startswith("There is no DAG") and not request.state.sees_every_dag:
+        if text.startswith("There is no DAG") and request.state.caller.dags(READ) is not None:
             text = text.partition(" Did you mean")[0]
         return reply(request.scope, status_of(error), text)
 
     @app.exception_handler(HTTPException)
     async def http(request: Request, error: HTTPException) -> Response:
         path, prefix = route_path(request.scope), request.scope["root_path"]
-        if error.status_code == 401 and request.method == "GET" and not path.startswith(("/api/", "/auth/")):
-            back = f"{prefix}{quote(path)}?{request.url.query}".removesuffix("?")
+        fetched = request.headers.get("x-requested-with") == "fetch"  # a script, which goes to the login page itself
+        if error.status_code == 401 and request.method == "GET" and _is_for_people(request.scope) and not fetched:
+            back = f"{prefix}{quote(path)}?{request.scope['query_string'].decode('latin-1')}".removesuffix("?")
             return RedirectResponse(f"{prefix}/login?{urlencode({'next': back})}", 303)
         return reply(request.scope, error.status_code, error.detail, error.headers)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         faults = [_fault(each) for each in error.errors()[:_MAX_FAULTS]]
-        if api_version(request.scope) == 2:
+        if api_version(request.scope) == 2 and not _is_for_people(request.scope):
             return reply(request.scope, 422, faults)
         lines = (f"{'.'.join(each['loc'][1:] or each['loc'])}: {each['msg']}" for each in faults)
         return reply(request.scope, 400, "; ".join(lines))

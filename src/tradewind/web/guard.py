@@ -12,7 +12,7 @@ from typing import Any, Literal
 from fastapi import Depends, HTTPException, Request
 from fastapi.dependencies.models import Dependant
 
-from tradewind.model.access import READ, User
+from tradewind.model.access import User
 from tradewind.service import audit, roles
 from tradewind.service.rights import Rights
 from tradewind.store.database import Db, Store
@@ -22,13 +22,14 @@ from tradewind.web.errors import api_version
 
 EVERY_DAG = "~"
 
-_NOBODY = Identity(User(id=0, username="anonymous"), Rights())
+NOBODY = Identity(User(id=0, username="anonymous"), Rights())
 
 
 class Caller:
     """Who is calling, and the store to act on."""
 
     def __init__(self, request: Request, identity: Identity) -> None:
+        self.request = request
         self.store: Store = request.app.state.store
         self.user, self.rights, self.login = identity
         self.version: Literal[1, 2] = api_version(request.scope)
@@ -62,8 +63,8 @@ class Rule:
     public: bool = False
 
     async def __call__(self, request: Request) -> Caller:
-        caller = Caller(request, _NOBODY if self.public else await credentials.identify(request))
-        request.state.sees_every_dag = caller.dags(READ) is None
+        caller = Caller(request, NOBODY if self.public else await credentials.identify(request))
+        request.state.caller = caller
         for resource in self.resources:
             caller.require(self.action, resource, request.path_params.get("dag_id"))
         return caller

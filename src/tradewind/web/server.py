@@ -13,8 +13,9 @@ _GRACE = 3  # seconds for the requests that are under way
 
 
 def serve(store: Store, listener: socket.socket, tls: Tls | None, *, proxy_headers: bool, access_log: bool) -> None:
+    app = create_app(store)
     config = uvicorn.Config(
-        create_app(store),
+        app,
         ssl_certfile=tls.cert if tls else None,
         ssl_keyfile=tls.key if tls else None,
         proxy_headers=proxy_headers,
@@ -26,6 +27,7 @@ def serve(store: Store, listener: socket.socket, tls: Tls | None, *, proxy_heade
         timeout_graceful_shutdown=_GRACE,
     )
     server = uvicorn.Server(config)
+    app.state.changes.stopping = lambda: server.should_exit
     # Uvicorn raises its signal again once it has stopped, which would otherwise make the exit status a failure.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)

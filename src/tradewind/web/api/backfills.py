@@ -11,13 +11,13 @@ from tradewind.model.access import CREATE, EDIT, READ
 from tradewind.model.errors import ConflictError
 from tradewind.model.records import Backfill
 from tradewind.model.schedules import Slot
-from tradewind.service import backfills, lookup, slots, tasks
+from tradewind.service import backfills, lookup, slots
 from tradewind.service.backfills import Action, Plan, Reprocess
 from tradewind.store import browse
 from tradewind.store.database import Db
 from tradewind.web.api.common import EVERY, Count, Input, Moment, Name, Object, Page, Unsupported, collection, reply
 from tradewind.web.api.history_shapes import Shape, display_name
-from tradewind.web.api.routing import Both, require_all, scope
+from tradewind.web.api.routing import Both, require_for_backfill, scope
 from tradewind.web.guard import Caller, needs
 
 v2 = Both().v2
@@ -138,11 +138,7 @@ def _slots(caller: Caller, body: NewBackfill) -> list[Slot]:
 
 def _plan(caller: Caller, db: Db, body: NewBackfill, wanted: list[Slot]) -> Plan:
     plan = backfills.preview(db, body.request(), wanted)
-    for step in plan.steps:
-        if step.run and step.action is not Action.LEAVE:
-            caller.require(EDIT, "DAG Runs", body.dag_id)
-        if step.run and step.clears:
-            require_all(caller, "DAG Runs", tasks.preview_clear(db, [step.run], step.clears))
+    require_for_backfill(caller, db, plan)
     return plan
 
 

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 from starlette.convertors import StringConvertor, register_url_convertor
 
 from tradewind.model.access import EDIT, READ
-from tradewind.service import lookup
+from tradewind.service import lookup, tasks
+from tradewind.service.backfills import Action, Plan
 from tradewind.service.tasks import Touched
 from tradewind.store.database import Db
 from tradewind.store.listing import Filter
@@ -53,10 +54,10 @@ class Both:
 
 
 def strict_router() -> APIRouter:
-    return APIRouter(dependencies=[Depends(_refuse_unknown)], route_class=_CarefulRoute)
+    return APIRouter(dependencies=[Depends(_refuse_unknown)], route_class=CarefulRoute)
 
 
-class _CarefulRoute(APIRoute):
+class CarefulRoute(APIRoute):
     """FastAPI parses a body before it runs any dependency, so for any caller and at any cost."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -142,6 +143,15 @@ def require_all(caller: Caller, resource: str, touched: Iterable[Touched]) -> No
         if not caller.may(READ, "DAGs", dag_id):
             raise HTTPException(403, "This would clear tasks of a DAG that you may not read. Ask an administrator.")
         caller.require(EDIT, resource, dag_id)
+
+
+def require_for_backfill(caller: Caller, db: Db, plan: Plan) -> None:
+    """A backfill may change runs that exist, as well as create them."""
+    for step in plan.steps:
+        if step.run and step.action is not Action.LEAVE:
+            caller.require(EDIT, "DAG Runs", step.run.dag_id)
+        if step.run and step.clears:
+            require_all(caller, "DAG Runs", tasks.preview_clear(db, [step.run], step.clears))
 
 
 def wants_text(caller: Caller, accept: str) -> bool:

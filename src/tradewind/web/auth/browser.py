@@ -5,18 +5,17 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader
+from fastapi.responses import RedirectResponse
 
 from tradewind.model.access import LoginKind, User
 from tradewind.service import logins
 from tradewind.store.database import Store
 from tradewind.web.auth import credentials
-from tradewind.web.guard import LOGGED_IN, PUBLIC, Caller
+from tradewind.web.guard import LOGGED_IN, NOBODY, PUBLIC, Caller
+from tradewind.web.pages.rendering import render
 
 router = APIRouter(include_in_schema=False)
 
-_TEMPLATES = Environment(loader=PackageLoader("tradewind.web"), autoescape=True)
 # Browsers drop tabs and line breaks, read a backslash as a slash, and take two slashes for another site.
 _LOCAL = re.compile(r"/(?!/)[^\\\x00-\x20]*")
 _CLIMBS = re.compile(r"^[^?#]*/(\.|%2e){2}([/?#]|$)", re.IGNORECASE)
@@ -43,7 +42,6 @@ async def log_in(
     return await admit(request, user, next)
 
 
-@router.get("/")
 @router.get("/logout")
 async def logout_page(request: Request, caller: Annotated[Caller, LOGGED_IN]) -> Response:
     return page(request, user=caller.user)
@@ -63,8 +61,7 @@ def log_out(request: Request) -> Response:
 
 
 def page(request: Request, status: int = 200, **facts: Any) -> Response:
-    site = {"prefix": request.scope["root_path"], "single_sign_on": bool(request.app.state.config.provider)}
-    return HTMLResponse(_TEMPLATES.get_template("login.html").render(**site, **facts), status)
+    return render(Caller(request, NOBODY), "login.html", status, **facts)
 
 
 async def admit(request: Request, user: User, destination: str) -> Response:

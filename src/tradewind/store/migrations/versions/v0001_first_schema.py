@@ -237,6 +237,7 @@ def upgrade() -> None:
         "tw_site",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("idle_revisions", sa.BigInteger(), nullable=False),
         sa.Column("generation", sa.BigInteger(), nullable=False),
         sa.Column("leader", sa.Text()),
         sa.Column("heartbeat", sa.DateTime()),

@@ -1,0 +1,69 @@
+"""What the list of DAGs shows beside the DAGs themselves."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, func, select, true
+
+from tradewind.model.states import RunState, TaskState
+from tradewind.store.browse import LAST_RUN_STATE
+from tradewind.store.database import Db
+from tradewind.store.tables import dag, file, run, task
+
+
+class Brief(NamedTuple):
+    pk: int
+    dag_id: str
+    run_id: str
+    state: RunState
+    start_date: datetime | None
+    end_date: datetime | None
+
+    @property
+    def seconds(self) -> float:
+        return max(0, (self.end_date - self.start_date).total_seconds()) if self.start_date and self.end_date else 0
+
+
+def _listed(allowed: Collection[str] | None) -> ColumnElement[bool]:
+    own = dag.c.present & func.json_extract(dag.c.outline, "$.parent").is_(None)
+    return own if allowed is None else own & dag.c.dag_id.in_(list(allowed))
+
+
+def census(db: Db, allowed: Collection[str] | None) -> Counter[str]:
+    """How many DAGs there are in `all`, how many are `active` and `paused`, and how many last runs have each state."""
+    each = select(dag.c.paused, LAST_RUN_STATE.label("state")).where(_listed(allowed)).subquery()
+    counts: Counter[str] = Counter()
+    for paused, state, number in db.execute(select(each, func.count()).group_by(*each.c)):
+        counts.update({"all": number, "paused" if paused else "active": number, state: number})
+    return counts
+
+
+def labels(db: Db, kind: str, allowed: Collection[str] | None) -> list[str]:
+    """The `tags` or the `owners` that are in use."""
+    items = func.json_each(dag.c.outline, f"$.{kind}").table_valued("value")
+    query = select(items.c.value).select_from(dag).join(items, true()).where(_listed(allowed))
+    return sorted(db.execute(query.distinct()).scalars(), key=str.casefold)
+
+
+def recent_runs(db: Db, dag_ids: Collection[str], limit: int) -> dict[str, list[Brief]]:
+    """Each DAG's last runs, oldest first."""
+    other = run.alias()
+    last = select(other.c.pk).where(other.c.dag_id == dag.c.dag_id).order_by(other.c.date.desc()).limit(limit)
+    query = select(*run.c[Brief._fields]).join_from(dag, run, run.c.pk.in_(last.correlate(dag)))
+    found = defaultdict(list)
+    for row in db.execute(query.where(dag.c.dag_id.in_(dag_ids)).order_by(run.c.date, run.c.pk)):
+        found[row.dag_id].append(Brief(*row))
+    return found
+
+
+def culprits(db: Db, run_pks: Collection[int]) -> dict[int, tuple[str, int]]:
+    """For each run in which tasks failed, one of them and how many there are."""
+    query = select(task.c.run, func.min(task.c.task_id), func.count(task.c.task_id.distinct()))
+    query = query.where(task.c.run.in_(run_pks), task.c.state == TaskState.FAILED).group_by(task.c.run)
+    return {pk: (task_id, number) for pk, task_id, number in db.execute(query)}
+
+
+def load_errors(db: Db) -> int:
+    return db.execute(select(func.count()).where(file.c.error.is_not(None))).scalar_one()
