@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.scenarios import RATE, SCENARIOS, Figures, Scenario
+from benchmarks.scenarios import DELAY, RATE, SCENARIOS, Figures, Scenario
 from benchmarks.systems import SYSTEMS
 from benchmarks.systems.base import BenchmarkError
 
@@ -52,6 +52,7 @@ def measure(scenario: Scenario, name: str, options: Namespace, at_the_end: ExitS
         with ExitStack() as cleanup:
             system = SYSTEMS[name](folder, options, cleanup)
             system.env |= {"BENCHMARK_STAMPS": str(folder / "stamps"), "BENCHMARK_SIZE": str(scenario.size)}
+            system.env |= scenario.env
             system.start(scenario.dag_id)
             return system.version(), scenario.measure(system, options.runs)
     except BenchmarkError:
@@ -71,6 +72,8 @@ def ratios(scenario: Scenario, name: str, results: Results) -> Figures:
         return {f"x {OURS}'s time": found[name][TIME] / found[OURS][TIME]}
     if name != OURS and (rates := [label for label in found.get(OURS, {}) if label.endswith(RATE)]):
         return {f"x fewer {label} than {OURS}": found[OURS][label] / found[name][label] for label in rates}
+    if name != OURS and (times := [label for label in found.get(OURS, {}) if label.startswith(DELAY)]):
+        return {f"x {OURS}'s {label}": found[name][label] / found[OURS][label] for label in times}
     if small := results.get(scenario.small_case or "", {}).get(name):
         return {f"x {scenario.small_case}'s time": found[name][TIME] / small[TIME]}
     return {}

@@ -18,9 +18,10 @@ class Client:
         """Starts the system's API server, and logs in."""
         self.port = free_port()
         self.headers = {"Content-Type": "application/json", "Accept": "application/json"}
-        login = system.serve_api(self.port)
+        self.login = system.serve_api(self.port)
         system.wait("the REST API", lambda: answers(self.port, "/api/v2/version"))
-        self.headers["Authorization"] = f"Bearer {self.call('POST', '/auth/token', login)['access_token']}"
+        self.token = self.call("POST", "/auth/token", self.login)["access_token"]
+        self.headers["Authorization"] = f"Bearer {self.token}"
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         with self.open(method, path, body) as response:

@@ -19,10 +19,13 @@ class Run:
         self.names = names
         self.folder = system.folder / "stamps"
 
-    def start(self, **conf: Any) -> None:
+    def prepare(self) -> None:
         self.folder.mkdir()
         (self.folder / "done").touch()
         (self.folder / "waiting").touch()
+
+    def start(self, **conf: Any) -> None:
+        self.prepare()
         self.system.trigger(*self.ids, conf)
 
     def release(self) -> None:

@@ -1,5 +1,7 @@
 """What is measured. To add a scenario, put a file in dags/ whose DAG has the file's name, and list it in SCENARIOS."""
 
+import random
+import shutil
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -9,12 +11,14 @@ from typing import ClassVar
 
 import psutil
 
+from benchmarks import browser
 from benchmarks.client import Client
 from benchmarks.runs import Run
-from benchmarks.systems.base import BenchmarkError, System
+from benchmarks.systems.base import PATIENCE, BenchmarkError, System
 
 Figures = dict[str, float]
 RATE = "lists/s"
+DELAY = "ms to show"
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Scenario(ABC):
     small_case: str | None = None  # the scenario to compare its time per task with
     modules: tuple[str, ...] = ("stamps",)  # the other files that it needs from dags/
     unit: ClassVar[str] = "tasks"  # of `size`
+    env: ClassVar[dict[str, str]] = {}
 
     @abstractmethod
     def measure(self, system: System, runs: int) -> Figures: ...
@@ -150,6 +155,52 @@ class LongLog(Scenario):
         return {"MB before": before / 1e6, "MB at most": most / 1e6, "s to read": time.monotonic() - start}
 
 
+@dataclass(frozen=True)
+class Pages(Scenario):
+    """The pages in Chromium. The grid has a task for every 25 DAGs, and the graph one for every 5."""
+
+    unit = "DAGs"
+    history: int = 50  # runs
+    # Airflow needs longer than its limits for a file of so many DAGs, and reading it again would slow its pages.
+    env = {
+        "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": str(PATIENCE),
+        "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": str(PATIENCE),
+        "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+    }
+
+    def measure(self, system: System, runs: int) -> Figures:
+        client = Client(system)
+        _run_all(system, client, "wall", [f"run{number}" for number in range(self.history)])
+        expected = self.size + len(("wall", "layers", "watched"))
+        system.wait("every DAG", lambda: client.call("GET", "/api/v2/dags?limit=1")["total_entries"] == expected, 1)
+        _run_all(system, client, "layers", ["run"])
+        figures = {}
+        with browser.logged_in(system, client) as chromium:
+            views = browser.views(system, self.history)
+            for name in ("list", "grid", "graph"):
+                first, *later = (chromium.load(views[name]) for _ in range(1 + runs))
+                figures[f"{DELAY} {name}"] = median(later)
+                if name == "graph":  # a layout may be kept from one load to the next
+                    figures[f"{DELAY} graph at first"] = first
+            _warm_up, *delays = (self._change(system, client, chromium, f"run{number}") for number in range(1 + runs))
+        return figures | {f"{DELAY} change": median(delays)}
+
+    def _change(self, system: System, client: Client, chromium: browser.Browser, run_id: str) -> float:
+        views, run = browser.views(system, self.history, run_id), Run(system, "watched", run_id, ["held"])
+        run.prepare()
+        _trigger(client, *run.ids)
+        run.await_stamps("waiting")
+        chromium.load(views["running"])
+        chromium.watch(views["ended"])
+        time.sleep(random.uniform(1, 4))  # so that the change falls anywhere between two of a page's polls
+        run.release()
+        seen = chromium.seen()
+        _await_success(system, client, *run.ids)
+        _, ended = (run.folder / "done").read_text().split()
+        shutil.rmtree(run.folder)
+        return (seen - float(ended)) * 1000
+
+
 def _run_all(system: System, client: Client, dag_id: str, run_ids: list[str]) -> None:
     for run_id in run_ids:
         _trigger(client, dag_id, run_id)
@@ -202,5 +253,6 @@ SCENARIOS = {
         Waiting("sensors", "sensors", 5_000, peers=False, state="up_for_reschedule"),
         Requests("api", "history", 50, modules=("stamps", "prompt")),
         LongLog("api-log", "talker", 800, peers=False),
+        Pages("pages", "wall", 5_000, modules=("stamps", "crowd", "layers", "watched")),
     )
 }

@@ -16,6 +16,12 @@ def variables(db: Db) -> list[VariableRecord]:
     return [record for key in secrets.variable_keys(db) if (record := secrets.get_variable(db, key))]
 
 
+def variable(db: Db, key: str) -> VariableRecord:
+    if record := secrets.get_variable(db, key):
+        return record
+    raise no_variable(db, key)
+
+
 def put_variables(db: Db, records: Iterable[VariableRecord], if_exists: IfExists = "overwrite") -> list[str]:
     """Returns the keys that were skipped. A record with no description keeps the one that its Variable has."""
     skipped = []
@@ -40,6 +46,12 @@ def delete_variable(db: Db, key: str) -> None:
 
 def no_variable(db: Db, key: str) -> NotFoundError:
     return lookup.not_found(f"Variable {key!r} does not exist.", key, secrets.variable_keys(db))
+
+
+def connection(db: Db, conn_id: str) -> ConnectionRecord:
+    if record := secrets.get_connection(db, conn_id):
+        return record
+    raise no_connection(db, conn_id)
 
 
 def put_connections(db: Db, records: Iterable[ConnectionRecord], if_exists: IfExists = "fail") -> list[str]:

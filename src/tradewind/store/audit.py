@@ -1,11 +1,13 @@
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import Text, cast, insert, or_, select
 
 from tradewind.model.access import AuditEvent
 from tradewind.store.database import Db
 from tradewind.store.listing import Listing
 from tradewind.store.tables import audit
+
+_SEARCHED = (*audit.c["owner", "event", "dag_id", "run_id", "task_id"], cast(audit.c.extra, Text))
 
 EVENTS = Listing(
     select(audit),
@@ -16,6 +18,7 @@ EVENTS = Listing(
         "after": lambda date: audit.c.when > date,
         "included_events": audit.c.event.in_,
         "excluded_events": audit.c.event.not_in,
+        "mentions": lambda text: or_(*(each.icontains(text) for each in _SEARCHED)),
         "readable": lambda dag_ids: audit.c.dag_id.is_(None) | audit.c.dag_id.in_(dag_ids),
     },
 )

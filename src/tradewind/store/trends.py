@@ -11,7 +11,7 @@ from tradewind.store.tables import run, task
 
 
 def run_counts(db: Db, dag_id: str, start: datetime, end: datetime) -> Sequence[tuple[datetime, RunState, int]]:
-    """By state and quarter of an hour, since midnight falls on one in every time zone. Each has its first run's date."""
+    """By state and quarter of an hour, since midnight falls on one in every time zone. Each has its first date."""
     quarter = (func.substr(cast(run.c.date, String), 1, len("2024-01-01 00")), extract("minute", run.c.date) // 15)
     query = select(func.min(run.c.date), run.c.state, func.count()).group_by(*quarter, run.c.state)
     rows = db.execute(query.where(run.c.dag_id == dag_id, run.c.date >= start, run.c.date < end))

@@ -63,7 +63,7 @@ def get_connections(
 @v2.get(_ONE)
 def get_connection(connection_id: Name, caller: Annotated[Caller, needs(READ, "Connections")]) -> Response:
     with caller.store.read() as db:
-        return reply(_view(caller, _get(db, connection_id)))
+        return reply(_view(caller, secrets.connection(db, connection_id)))
 
 
 @v1.post("/connections")
@@ -112,12 +112,6 @@ def bulk_connections(body: bulk.Bulk[NewConnection], caller: Annotated[Caller, n
     return kind.apply(caller, body)
 
 
-def _get(db: Db, conn_id: str) -> ConnectionRecord:
-    if record := stored.get_connection(db, conn_id):
-        return record
-    raise secrets.no_connection(db, conn_id)
-
-
 def _create(db: Db, body: NewConnection) -> ConnectionRecord:
     record = _changed(ConnectionRecord(conn_id=body.connection_id), body, Masked())
     secrets.put_connections(db, [record])
@@ -125,7 +119,7 @@ def _create(db: Db, body: NewConnection) -> ConnectionRecord:
 
 
 def _update(db: Db, conn_id: str, body: ConnectionChange, mask: Masked) -> ConnectionRecord:
-    old = _get(db, conn_id)
+    old = secrets.connection(db, conn_id)
     if body.connection_id not in (None, conn_id):
         raise UserError(f"connection_id is {body.connection_id!r} in the body and {conn_id!r} in the path. Use one id.")
     record = _changed(old, body, mask)

@@ -52,14 +52,14 @@ def get_variables(
 ) -> Response:
     with caller.store.read() as db:
         rows, total = stored.VARIABLE_KEYS.page(db, query.filters(), query.window(caller))
-        return collection("variables", [_view(caller, _get(db, row.key)) for row in rows], total)
+        return collection("variables", [_view(caller, secrets.variable(db, row.key)) for row in rows], total)
 
 
 @v1.get(_ONE)
 @v2.get(_ONE)
 def get_variable(variable_key: Name, caller: Annotated[Caller, needs(READ, "Variables")]) -> Response:
     with caller.store.read() as db:
-        return reply(_view(caller, _get(db, variable_key)))
+        return reply(_view(caller, secrets.variable(db, variable_key)))
 
 
 @v1.post("/variables")
@@ -100,25 +100,19 @@ def bulk_variables(body: bulk.Bulk[NewVariable], caller: Annotated[Caller, needs
     return kind.apply(caller, body)
 
 
-def _get(db: Db, key: str) -> VariableRecord:
-    if record := stored.get_variable(db, key):
-        return record
-    raise secrets.no_variable(db, key)
-
-
 def _create(db: Db, body: NewVariable) -> VariableRecord:
     record = redaction.restored_variable(VariableRecord(body.key, body.value, body.description), None)
     secrets.put_variables(db, [record], "fail")
-    return _get(db, body.key)
+    return secrets.variable(db, body.key)
 
 
 def _update(db: Db, key: str, body: VariableChange, mask: Masked) -> VariableRecord:
-    old = _get(db, key)
+    old = secrets.variable(db, key)
     if body.key not in (None, key):
         raise UserError(f"key is {body.key!r} in the body and {key!r} in the path. A Variable cannot be renamed.")
     new = redaction.restored_variable(replace(old, **mask.changes(body, ("value", "description"))), old)
     secrets.put_variables(db, [replace(new, description=new.description or "")])
-    return _get(db, key)
+    return secrets.variable(db, key)
 
 
 def _view(caller: Caller, record: VariableRecord) -> dict[str, Any]:
