@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from tradewind import timetables
-from tradewind.cli import backfill, options, runs, site, trial
+from tradewind.cli import backfill, drawing, options, runs, site, trial
 from tradewind.cli.output import confirm, count, note, pick, show
 from tradewind.model.jobs import LoadError
 from tradewind.model.records import DagRecord
@@ -34,6 +34,7 @@ def dags() -> None:
 
 
 dags.add_command(backfill.run_and_wait, "backfill")
+dags.add_command(drawing.show)
 
 
 @dags.command("list")

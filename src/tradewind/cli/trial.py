@@ -20,7 +20,7 @@ from tradewind.model.states import RunState, TaskState
 from tradewind.service import lookup
 from tradewind.store.database import Store
 
-_NO_PICTURES = "The command line draws no graphs."
+_NO_PICTURES = "`tradewind dags show` draws the DAG, without a run's states."
 _RULE = "# " + "-" * 58
 
 

@@ -1,5 +1,6 @@
 """Reading the log of one try."""
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,8 +13,14 @@ from tradewind.model.states import ACTIVE, FINISHED, RunState
 from tradewind.store import runs, tasks
 from tradewind.store.database import Store
 
+STAMPED = re.compile(
+    r"\[(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)\] ([A-Z]+) - ", re.ASCII
+)  # the start of a logged line
+
 _PIECE = 64 * 1024
 _POLL_SECONDS = 0.1
+_ERROR = re.compile(rb"^\[[^]\n]{1,40}\] (?:ERROR|CRITICAL) - ", re.MULTILINE)
+_ERROR_REACH = 64 * _PIECE  # from the end
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,46 @@ class Excerpt:
     pieces: Iterator[bytes]
     end: int  # the offset from which to ask for more
     complete: bool  # there will be no more
+
+
+class Log:
+    """A try's log as far as it has got, to be read a page at a time. A line is known by its offset."""
+
+    def __init__(self, store: Store, task: TaskInstance, try_number: int) -> None:
+        so_far = excerpt(store, task, try_number, 0)
+        self.size, self.complete = so_far.end, so_far.complete
+        self._path = _path(store, task, try_number)
+
+    def after(self, start: int) -> bytes:
+        """Whole lines, unless one line is longer than a page."""
+        page = self._read(start, start + _PIECE)
+        return page if start + len(page) >= self.size else page[: page.rfind(b"\n") + 1] or page
+
+    def before(self, end: int, most: int = _PIECE) -> bytes:
+        page = self._read(max(0, end - most), end)
+        return page if end <= most else page[page.find(b"\n", 0, -1) + 1 :]
+
+    def last_error(self) -> int | None:
+        tail = self.before(self.size, _ERROR_REACH)
+        return max((self.size - len(tail) + found.start() for found in _ERROR.finditer(tail)), default=None)
+
+    def search(self, text: str) -> Iterator[int]:
+        """The lines that hold the text, in any case."""
+        wanted, start = text.lower(), 0
+        while page := self.after(start):
+            if wanted in page.decode(errors="replace").lower():
+                yield from (offset for offset, line in lines(page, start) if wanted in line.lower())
+            start += len(page)
+
+    def _read(self, start: int, end: int) -> bytes:
+        end = min(end, self.size)
+        return b"".join(_pieces(self._path, start, end)) if start < end else b""
+
+
+def lines(page: bytes, start: int) -> Iterator[tuple[int, str]]:
+    for line in page.splitlines(keepends=True):
+        yield start, line.decode(errors="replace").rstrip("\r\n")
+        start += len(line)
 
 
 def read(store: Store, task: TaskInstance, try_number: int | None = None) -> Iterator[bytes]:

@@ -25,9 +25,12 @@ def parallelism(settings: Settings) -> int:
 
 
 def engine_now(db: Db) -> Engine:
-    """An engine that knows all that a scheduler would. Ask it why things wait, but not to decide."""
+    """An engine that knows the runs in play as a scheduler would. Ask it why things wait, but not to decide."""
     engine = Engine(datetime.now(UTC), parallelism(db.store.settings), str)
-    Mirror(engine, db, 0).everything()
+    mirror = Mirror(engine, db, 0)
+    mirror.pools()
+    for dag_id in {run.dag_id for run in runs.in_play(db)}:
+        mirror.dag(dag_id)
     return engine
 
 

@@ -1,7 +1,6 @@
 """A try's log as text, JSON or lines of JSON. Each is streamed, so the size of a log costs no memory."""
 
 import codecs
-import re
 from collections.abc import Iterable, Iterator
 from typing import Annotated
 
@@ -22,7 +21,6 @@ v1, v2 = both.v1, both.v2
 
 _LONGEST_EVENT = 64 * 1024  # characters; a longer line becomes several events
 _NDJSON = "application/x-ndjson"
-_STAMPED = re.compile(r"\[(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)\] ([A-Z]+) - ", re.ASCII)
 _json = msgspec.json.Encoder()
 
 
@@ -88,6 +86,6 @@ def _events(text: Iterable[str]) -> Iterator[list[dict[str, str]]]:
 
 
 def _event(line: str) -> dict[str, str]:
-    if stamped := _STAMPED.match(line):
+    if stamped := logs.STAMPED.match(line):
         return {"timestamp": stamped[1], "level": stamped[2].lower(), "event": line[stamped.end() :]}
     return {"event": line}

@@ -1,0 +1,24 @@
+import pytest
+
+from tradewind.service import layout
+from tradewind.service.layout import Box, Group, Link
+
+
+def test_boxes_follow_their_links_from_the_left_and_lie_inside_their_groups():
+    boxes = [Box('a"\\N', 100, 40), Box("b", 100, 40, "outer"), Box("c", 100, 40, "inner")]
+    links = [Link('a"\\N', "b", label_width=80), Link("b", "c")]
+    placed = layout.arrange(boxes, links, [Group("inner", 50, "outer"), Group("outer", 50), Group("empty", 50)])
+    a, b, c = placed.boxes.values()
+    assert a.x + a.width < placed.routes[0].label[0] < b.x < c.x
+    assert list(placed.groups) == ["outer", "inner"]
+    for inside, around in [(c, placed.groups["inner"]), (placed.groups["inner"], placed.groups["outer"])]:
+        assert around.x < inside.x and inside.x + inside.width < around.x + around.width
+        assert around.y < inside.y and inside.y + inside.height < around.y + around.height
+
+
+def test_a_layout_that_runs_out_of_time_says_so_and_is_not_tried_again(monkeypatch):
+    boxes = [Box("never finished", 10, 10)]
+    for limit in (0.001, 60):
+        monkeypatch.setattr(layout, "TIME_LIMIT", limit)
+        with pytest.raises(layout.TooComplexError, match=r"within 0\.001 seconds"):
+            layout.arrange(boxes, [])
