@@ -1,6 +1,7 @@
 # `make PYTHON=python3.12` chooses the interpreter for a new .venv. By default it is the first of these that will do.
 PYTHON := python3 python3.13 python3.12 python3.11
 BIN := .venv/bin
+BIOME := npx --yes @biomejs/biome@2.6.12
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # `make run PORT=9000` chooses the server's port. By default it is 8080, or any free one if that is taken.
 PORT = $(shell $(BIN)/python -c 'import socket; socket.create_server(("127.0.0.1", 8080))' 2>/dev/null && echo 8080 || echo 0)
@@ -13,7 +14,7 @@ unexport $(filter AIRFLOW%,$(.VARIABLES))
 help:
 	@echo "make run     install into .venv and run the example DAGs, with .home as the home"
 	@echo "make test    run the tests; ARGS goes to pytest"
-	@echo "make lint    check style, types and the direction of imports"
+	@echo "make lint    check style, types and the direction of imports; the pages' scripts take npm"
 	@echo "make bench   compare speed with Airflow; ARGS goes to the benchmark (try ARGS=--help)"
 
 install: .venv/.installed
@@ -32,6 +33,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIOME) ci --error-on-warnings
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

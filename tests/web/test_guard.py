@@ -20,7 +20,12 @@ RANKS = ["nobody", "Public", "Viewer", "User", "Op", "Admin"]
 # The least role that may call a route, by the first pattern that fits. A route that none fits fails the test.
 LEAST = {
     r"GET .*/(health|version|openapi\.json|login/?)$|POST /(login|logout|auth/token)$": "nobody",
-    r"GET /(logout)?$|DELETE /auth/token$": "Public",
+    r"GET /static/": "nobody",
+    r"GET /(logout|jump|changes|\{path\})$|DELETE /auth/token$": "Public",
+    r"\w+ (/users|.*/audit$)": "Admin",
+    r"\w+ /(variables|connections|pools/)": "Op",
+    r"\w+ /actions/": "User",
+    r"GET /(?!api/)": "Viewer",
     r".*/v[12]/(users|roles|permissions|eventLogs)": "Admin",
     r".*/v[12]/(variables|connections)": "Op",
     r"GET /api/|POST .*/list$": "Viewer",
@@ -63,7 +68,9 @@ def refusal(reply):
     """How the guard refused, if it did. A route may also answer 403 for a reason of its own."""
     if reply.status_code == 403 and " lacks can_" in reply.text:
         return 403
-    sent_to_log_in = reply.url.path in ("/", "/logout") and "/login?" in reply.headers.get("Location", "")
+    sent_to_log_in = not reply.url.path.startswith(("/api/", "/auth/")) and "/login?" in reply.headers.get(
+        "Location", ""
+    )
     return 401 if sent_to_log_in or reply.status_code == 401 else None
 
 

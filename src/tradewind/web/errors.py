@@ -63,7 +63,8 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def http(request: Request, error: HTTPException) -> Response:
         path, prefix = route_path(request.scope), request.scope["root_path"]
-        fetched = request.headers.get("x-requested-with") == "fetch"  # a script, which goes to the login page itself
+        # A script goes to the login page by itself.
+        fetched = "x-requested-with" in request.headers or request.headers.get("accept") == "text/event-stream"
         if error.status_code == 401 and request.method == "GET" and _is_for_people(request.scope) and not fetched:
             back = f"{prefix}{quote(path)}?{request.scope['query_string'].decode('latin-1')}".removesuffix("?")
             return RedirectResponse(f"{prefix}/login?{urlencode({'next': back})}", 303)

@@ -17,7 +17,9 @@ const SVG_TAGS = new Set(["svg", "use", "g", "path", "rect", "circle", "line", "
 
 /** Children that are strings become text. An attribute that is false or null is left out. */
 export function el(tag, attributes = {}, ...children) {
-  const element = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const element = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if ((value ?? false) !== false) element.setAttribute(name, value === true ? "" : value);
   }
@@ -25,7 +27,8 @@ export function el(tag, attributes = {}, ...children) {
   return element;
 }
 
-export const icon = (name, kind = "") => el("svg", { class: `icon ${kind}`, "aria-hidden": "true" }, el("use", { href: iconUrl(name) }));
+export const icon = (name, kind = "") =>
+  el("svg", { class: `icon ${kind}`, "aria-hidden": "true" }, el("use", { href: iconUrl(name) }));
 
 export function on(type, selector, handler, options) {
   const listener = (event) => {
@@ -103,7 +106,9 @@ export function formatTime(when) {
 export function formatDuration(seconds) {
   if (seconds < 1) return `${Math.floor(Math.max(seconds, 0) * 1000)}ms`;
   if (seconds < 10) return `${(Math.floor(seconds * 10) / 10).toFixed(1)}s`;
-  const [days, hours, minutes, rest] = [seconds / 86400, (seconds / 3600) % 24, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+  const [days, hours, minutes, rest] = [seconds / 86400, (seconds / 3600) % 24, (seconds / 60) % 60, seconds % 60].map(
+    Math.floor,
+  );
   if (days) return `${days}d ${hours}h`;
   if (hours) return `${hours}h ${minutes}m`;
   return minutes ? `${minutes}m ${rest}s` : `${rest}s`;

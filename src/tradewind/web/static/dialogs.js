@@ -32,7 +32,11 @@ async function present(content) {
   if (form?.dataset.preview) await preview(form);
   const dialog = showDialog(content);
   const typed = ".body > .field :is(input:not([readonly]), textarea, select)";
-  (dialog.querySelector("[autofocus]") ?? dialog.querySelector(typed) ?? dialog.querySelector("[data-submit]"))?.focus();
+  (
+    dialog.querySelector("[autofocus]") ??
+    dialog.querySelector(typed) ??
+    dialog.querySelector("[data-submit]")
+  )?.focus();
 }
 
 const previews = new WeakMap();
