@@ -126,7 +126,7 @@ def test_a_new_site_says_what_to_do(site, open_page):
         expect(page.get_by_text(f"Put a DAG file in {site.dags}")).to_be_visible()
         expect(page.get_by_text("No scheduler is running")).to_be_visible()
 
-        site.dag("first", 'DAG("first", schedule=None)')
+        site.dag("first", 'with DAG("first", schedule=None): py("t")')
         scheduler = site.start()
         expect(names(page)).to_have_text(["first"])
         expect(page.get_by_text("No scheduler is running")).to_have_count(0)

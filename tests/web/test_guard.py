@@ -92,11 +92,11 @@ def test_every_route_admits_exactly_the_roles_that_it_should(server, routes, rol
 
 def test_a_route_that_declares_no_permission_is_denied_even_to_an_admin(server):
     app, calls = create_app(server.site.store), []
-    app.get("/forgotten")(lambda: calls.append(1))
+    app.get("/api/forgotten")(lambda: calls.append(1))
 
     async def call():
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url=server.url) as client:
-            return await client.get("/forgotten", auth=("admin", PASSWORD))
+            return await client.get("/api/forgotten", auth=("admin", PASSWORD))
 
     assert (asyncio.run(call()).status_code, calls) == (403, [])
 

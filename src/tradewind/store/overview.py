@@ -66,4 +66,4 @@ def culprits(db: Db, run_pks: Collection[int]) -> dict[int, tuple[str, int]]:
 
 
 def load_errors(db: Db) -> int:
-    return db.execute(select(func.count()).where(file.c.error.is_not(None))).scalar_one()
+    return db.execute(select(func.count()).where(file.c.error.is_not(None))).scalar() or 0
