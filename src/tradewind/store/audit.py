@@ -1,24 +1,24 @@
 from typing import Any
 
-from sqlalchemy import Text, cast, insert, or_, select
+from sqlalchemy import Text, cast, func, insert, select
 
 from tradewind.model.access import AuditEvent
 from tradewind.store.database import Db
 from tradewind.store.listing import Listing
 from tradewind.store.tables import audit
 
-_SEARCHED = (*audit.c["owner", "event", "dag_id", "run_id", "task_id"], cast(audit.c.extra, Text))
+_dag, _run, _task = (func.coalesce(column, "") for column in audit.c["dag_id", "run_id", "task_id"])
+_NAMES = audit.c.owner + " " + audit.c.event + " " + _dag + " " + _run + " " + _task + " " + cast(audit.c.extra, Text)
 
 EVENTS = Listing(
     select(audit),
-    {column.name: column for column in audit.c} | {"event_log_id": audit.c.id, "dttm": audit.c.when},
+    {column.name: column for column in audit.c} | {"event_log_id": audit.c.id, "dttm": audit.c.when, "names": _NAMES},
     [audit.c.id],
     {
         "before": lambda date: audit.c.when < date,
         "after": lambda date: audit.c.when > date,
         "included_events": audit.c.event.in_,
         "excluded_events": audit.c.event.not_in,
-        "mentions": lambda text: or_(*(each.icontains(text) for each in _SEARCHED)),
         "readable": lambda dag_ids: audit.c.dag_id.is_(None) | audit.c.dag_id.in_(dag_ids),
     },
 )

@@ -5,9 +5,11 @@ from datetime import datetime
 
 from sqlalchemy import String, cast, extract, func, select, true
 
-from tradewind.model.states import RunState
+from tradewind.model.states import RunState, TaskState
 from tradewind.store.database import Db
 from tradewind.store.tables import run, task
+
+_PASSED_OVER = (TaskState.SKIPPED, TaskState.UPSTREAM_FAILED, TaskState.REMOVED)
 
 
 def run_counts(db: Db, dag_id: str, start: datetime, end: datetime) -> Sequence[tuple[datetime, RunState, int]]:
@@ -23,7 +25,7 @@ def task_seconds(db: Db, runs: Collection[int], task_ids: Collection[str] | None
     key = (task.c.run, task.c.task_id)
     query = (
         select(*key, func.min(task.c.start_date), func.max(task.c.end_date))
-        .where(task.c.run.in_(runs), task.c.start_date.is_not(None))
+        .where(task.c.run.in_(runs), task.c.start_date.is_not(None), task.c.state.not_in(_PASSED_OVER))
         .where(true() if task_ids is None else task.c.task_id.in_(task_ids))
         .group_by(*key)
         .having(func.count() == func.count(task.c.end_date))

@@ -24,7 +24,7 @@ def audit_log(
     before: str = "",
 ) -> Response:
     dag_id = caller.request.path_params.get("dag_id")  # as a parameter, it could also come from the query, unguarded
-    filters = [Filter("mentions", "eq", word) for word in q.split()[:10]]
+    filters = kit.searching(q)
     filters += [Filter("when", "gte", kit.moment(caller, since))] if since else []
     filters += [Filter("when", "lt", kit.moment(caller, before))] if before else []
     if (readable := caller.dags(READ)) is not None:

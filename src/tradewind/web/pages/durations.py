@@ -38,7 +38,7 @@ class Series:
 
     @cached_property
     def median(self) -> float:
-        return median(self.known)
+        return median(self.known or [0])
 
     @cached_property
     def gridlines(self) -> list[float]:
@@ -81,7 +81,7 @@ def durations(
         choices=_CHOICES,
         task=task,
         chart=tasks[task] if task else Series([_seconds(run) for run in ended]),
-        tasks={name: tasks[name] for name in listed},
+        tasks={name: tasks[name] for name in sorted(listed, key=lambda name: -tasks[name].median)},
         total=len(ranked),
         paging=paging,
     )

@@ -9,11 +9,10 @@ from tradewind.model.records import VariableRecord
 from tradewind.sdk.secret_files import read_variables
 from tradewind.service import redaction, secrets
 from tradewind.store import secrets as stored
-from tradewind.store.listing import Filter
 from tradewind.web.guard import Caller, needs
 from tradewind.web.pages import editing
 from tradewind.web.pages.editing import Field, Flag, typed
-from tradewind.web.pages.kit import Paging, done, page_router, render
+from tradewind.web.pages.kit import Paging, done, page_router, render, searching
 
 router = page_router()
 editing.add_deletion(
@@ -32,7 +31,7 @@ def variables(
     caller: Annotated[Caller, needs(READ, "Variables")], paging: Annotated[Paging, Depends()], q: str = ""
 ) -> Response:
     with caller.store.read() as db:
-        rows, total = stored.VARIABLE_KEYS.page(db, [Filter("key", "pattern", q.strip())], paging.window("key"))
+        rows, total = stored.VARIABLE_KEYS.page(db, searching(q, "key"), paging.window("key"))
         shown = [redaction.shown_variable(secrets.variable(db, row.key)) for row in rows]
     return render(caller, "variables.html", variables=shown, total=total, paging=paging)
 
