@@ -26,6 +26,7 @@ LEAST = {
     r"\w+ /(variables|connections|pools/)": "Op",
     r"\w+ /actions/": "User",
     r"GET /(?!api/)": "Viewer",
+    r"POST /datasets": "User",
     r".*/v[12]/(users|roles|permissions|eventLogs)": "Admin",
     r".*/v[12]/(variables|connections)": "Op",
     r"GET /api/|POST .*/list$": "Viewer",
@@ -38,7 +39,7 @@ for name, access in {access!r}.items():
         py("t", lambda: print(name) or 1)
 """
 ACCESS = {"ours": {"team": ["can_read", "can_edit"]}, "shown": {"Team": {"DAGs": ["can_read"]}}, "hidden": None}
-PARTS = ["DAG Runs", "Task Instances", "Task Logs", "XComs", "DAG Code", "Datasets"]
+PARTS = ["DAG Runs", "Task Instances", "Task Logs", "XComs", "DAG Code", "Datasets", "Audit Logs"]
 
 
 @pytest.fixture(scope="module")

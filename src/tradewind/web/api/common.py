@@ -115,7 +115,7 @@ class Page(Filters):
         self, caller: Caller, items: Iterable[Item], keys: Mapping[str, Callable[[Item], Any]]
     ) -> tuple[list[Item], int]:
         """A page of a short list that is not in the store as rows, and the length of the whole."""
-        whole, (limit, offset, _) = ordered(items, self.order_by, keys), self.window(caller)
+        whole, (limit, offset, *_) = ordered(items, self.order_by, keys), self.window(caller)
         return whole[offset : offset + limit], len(whole)
 
 
