@@ -5,10 +5,11 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, select, true
+from sqlalchemy import ColumnElement, func, select
 
 from tradewind.model.states import RunState, TaskState
 from tradewind.store.browse import LAST_RUN_STATE
+from tradewind.store.columns import Json
 from tradewind.store.database import Db
 from tradewind.store.tables import dag, file, run, task
 
@@ -33,18 +34,23 @@ def _listed(allowed: Collection[str] | None) -> ColumnElement[bool]:
 
 def census(db: Db, allowed: Collection[str] | None) -> Counter[str]:
     """How many DAGs there are in `all`, how many are `active` and `paused`, and how many last runs have each state."""
-    each = select(dag.c.paused, LAST_RUN_STATE.label("state")).where(_listed(allowed)).subquery()
     counts: Counter[str] = Counter()
-    for paused, state, number in db.execute(select(each, func.count()).group_by(*each.c)):
+    # Grouped in SQL, each DAG's last run would be looked up twice.
+    rows = db.execute(select(dag.c.paused, LAST_RUN_STATE).where(_listed(allowed))).all()
+    for (paused, state), number in Counter(rows).items():
         counts.update({"all": number, "paused" if paused else "active": number, state: number})
     return counts
 
 
-def labels(db: Db, kind: str, allowed: Collection[str] | None) -> list[str]:
-    """The `tags` or the `owners` that are in use."""
-    items = func.json_each(dag.c.outline, f"$.{kind}").table_valued("value")
-    query = select(items.c.value).select_from(dag).join(items, true()).where(_listed(allowed))
-    return sorted(db.execute(query.distinct()).scalars(), key=str.casefold)
+def labels(db: Db, allowed: Collection[str] | None) -> tuple[list[str], list[str]]:
+    """The tags and the owners that are in use."""
+    both = func.json_extract(dag.c.outline, "$.tags", "$.owners", type_=Json(list[list[str] | None]))
+    tags: set[str] = set()
+    owners: set[str] = set()
+    for its_tags, its_owners in db.execute(select(both).where(_listed(allowed)).distinct()).scalars():
+        tags.update(its_tags or ())
+        owners.update(its_owners or ())
+    return sorted(tags, key=str.casefold), sorted(owners, key=str.casefold)
 
 
 def recent_runs(db: Db, dag_ids: Collection[str], limit: int) -> dict[str, list[Brief]]:

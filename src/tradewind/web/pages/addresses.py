@@ -1,5 +1,6 @@
 """The addresses of pages, and the paths that match them."""
 
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -27,8 +28,8 @@ register_url_convertor("id", _Id())
 
 def url(caller: Caller, /, *segments: object, **query: Any) -> str:
     path = "/".join(_escaped(str(each)) for each in segments)
-    given = urlencode({name: value for name, value in query.items() if value not in (None, "")}, doseq=True)
-    return f"{caller.request.scope['root_path']}/{path}{'?' if given else ''}{given}"
+    given = query and urlencode({name: value for name, value in query.items() if value not in (None, "")}, doseq=True)
+    return f"{caller.request.scope['root_path']}/{path}" + (f"?{given}" if given else "")
 
 
 def run_url(caller: Caller, run: Run, /, *more: object, **query: Any) -> str:
@@ -47,5 +48,6 @@ def here(caller: Caller, /, **changes: Any) -> str:
     return "?" + urlencode([*kept, *((name, value) for name, value in changes.items() if value not in (None, ""))])
 
 
+@lru_cache(maxsize=4096)  # a list repeats the same few segments in hundreds of links
 def _escaped(segment: str) -> str:
     return quote(segment + _FILLER if segment in (".", "..") else segment.replace("/", _SLASH), safe=":+")

@@ -50,10 +50,11 @@ def dag_list(
         recent = overview.recent_runs(db, shown, _BARS)
         failed = [runs[-1] for runs in recent.values() if runs[-1].state is RunState.FAILED]
         census = overview.census(db, allowed)
+        tags, owners = overview.labels(db, allowed)
         facts = {
             "culprits": overview.culprits(db, [r.pk for r in failed if caller.may(READ, "Task Instances", r.dag_id)]),
-            "tags": overview.labels(db, "tags", allowed),
-            "owners": overview.labels(db, "owners", allowed),
+            "tags": tags,
+            "owners": owners,
             "load_errors": overview.load_errors(db) if allowed is None and caller.may(READ, "ImportError") else 0,
             "scheduling": living_leader(db) is not None,
         }
