@@ -34,10 +34,9 @@ def _listed(allowed: Collection[str] | None) -> ColumnElement[bool]:
 
 def census(db: Db, allowed: Collection[str] | None) -> Counter[str]:
     """How many DAGs there are in `all`, how many are `active` and `paused`, and how many last runs have each state."""
+    each = select(dag.c.paused, LAST_RUN_STATE.label("state")).where(_listed(allowed)).subquery()
     counts: Counter[str] = Counter()
-    # Grouped in SQL, each DAG's last run would be looked up twice.
-    rows = db.execute(select(dag.c.paused, LAST_RUN_STATE).where(_listed(allowed))).all()
-    for (paused, state), number in Counter(rows).items():
+    for paused, state, number in db.execute(select(each, func.count()).group_by(*each.c)):
         counts.update({"all": number, "paused" if paused else "active": number, state: number})
     return counts
 
