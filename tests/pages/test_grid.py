@@ -42,7 +42,7 @@ def test_a_cell_opens_its_error_and_log_beside_the_grid_at_an_address_of_its_own
 
 def test_runs_groups_and_mapped_tasks_list_their_most_urgent_instances_first(page):
     page.goto("dags/orders")
-    page.locator("#grid-head .cell").last.click()
+    page.locator("#grid-head .run").last.click()
     expect(page.locator("#panel .run-words")).to_contain_text("2024-01-12")
     expect(page.locator("#panel .members li").first).to_contain_text("load.warehouse")
     cells(page, "extract").last.click()
@@ -64,7 +64,7 @@ def test_a_large_dag_begins_folded_and_only_the_rows_in_view_exist(page):
     rows = page.locator("#grid-body [role=row]")
     expect(rows).to_have_count(10)
     page.get_by_role("button", name="schema_3").click()
-    expect(rows).to_have_count(40)
+    expect(row(page, "schema_3.snapshot")).to_be_visible()
     page.get_by_role("button", name="Unfold all").click()
     page.locator("#grid").evaluate("grid => { grid.scrollTop = grid.scrollHeight; }")
     expect(row(page, "schema_9.replicate_customer_table_28")).to_be_in_viewport()
@@ -111,3 +111,16 @@ def test_markup_in_a_run_id_and_a_log_stays_text_and_a_viewer_is_offered_no_chan
     expect(page.locator("#panel header")).to_contain_text(HOSTILE)
     expect(page.locator("#panel .log")).to_contain_text(HOSTILE)
     expect(page.locator("main img, #panel [data-dialog]")).to_have_count(0)
+
+
+def test_a_failed_cell_is_cleared_from_beside_the_grid_and_runs_again(page, server):
+    site = server.site
+    site.dag("grid_fix", 'with DAG("grid_fix", schedule=None): py("read", lambda: (NOTES / "grid_fix").read_text())')
+    site.run("grid_fix")
+    page.goto("dags/grid_fix")
+    page.get_by_role("gridcell", name="failed", exact=True).click()
+    site.signal("grid_fix")
+    page.locator("#panel").get_by_role("button", name="Clear").click()
+    page.locator("dialog [data-submit]").click()
+    expect(cells(page, "read")).to_have_attribute("aria-label", "success")
+    expect(page.locator("#panel .log")).to_contain_text("try 2")

@@ -24,7 +24,7 @@ def chatty(server):
             print("tidying up\\n" * 20_000)
         with DAG("chatty", schedule=None):
             py("long", long, on_failure_callback=afterwards)
-            py("odd", lambda: os.write(1, b"\\xc6 \\x1b[31mred\\x1b[0m\\n[2024-99-99T00:00:00.000Z] INFO - x\\n") and None)
+            py("odd", lambda: os.write(1, b"\\xc6 \\x1b[31mred\\x1b[0m\\n[2024-99-99T00:00:00.000Z] INFO - x\\n"))
             py("big", lambda: "x" * 100_000)
     """
     server.site.dag("chatty", source)
@@ -69,7 +69,7 @@ def test_scrolling_a_long_log_loses_and_repeats_no_line_and_keeps_few(page, chat
 
 def test_stray_bytes_colours_and_false_stamps_are_shown_as_text(page, chatty):
     page.goto("dags/chatty/runs/one/tasks/odd")
-    expect(page.locator("#log")).to_contain_text("\ufffd red[2024-99-99T00:00:00.000Z] INFO - x")
+    expect(page.locator("#log")).to_contain_text("\\xc6 red[2024-99-99T00:00:00.000Z] INFO - x")
 
 
 def test_the_log_is_followed_from_before_the_first_try_into_the_second(page, server):

@@ -22,3 +22,12 @@ def test_a_layout_that_runs_out_of_time_says_so_and_is_not_tried_again(monkeypat
         monkeypatch.setattr(layout, "TIME_LIMIT", limit)
         with pytest.raises(layout.TooComplexError, match=r"within 0\.001 seconds"):
             layout.arrange(boxes, [])
+
+
+def test_boxes_with_the_same_links_read_downwards_and_their_routes_follow_them():
+    names = ["a", "b", "c", "d"]
+    boxes = [Box("root", 100, 40), *(Box(name, 100, 40, "group") for name in names)]
+    placed = layout.arrange(boxes, [Link("root", name) for name in names], [Group("group", 50)])
+    assert sorted(names, key=lambda name: placed.boxes[name].y) == names
+    ends = [f"{placed.boxes[name].x},{placed.boxes[name].y + 20}" for name in names]
+    assert [route.path.split()[-1] for route in placed.routes] == ends

@@ -111,20 +111,40 @@ def _arranged(boxes: tuple[Box, ...], links: tuple[Link, ...], groups: tuple[Gro
         if corners := objects[f"cluster{number}"].get("bb"):
             left, bottom, right, top = _numbers(corners)
             frames[group.id] = Rect(left, height - top, right - left, top - bottom)
-    edges = {int(each["id"]): each for each in drawn.get("edges", ())}
-    routes = [_route(edges[n], placed[link.source], placed[link.target], link, height) for n, link in enumerate(links)]
+    seats = _in_given_order(boxes, links, placed)
+    placed = {box.id: placed[seats[box.id]] for box in boxes}
+    edges = {links[int(each["id"])]: each for each in drawn.get("edges", ())}
+    routes = []
+    for link in links:
+        edge = edges[Link(seats[link.source], seats[link.target], link.label_width)]
+        routes.append(_route(edge, placed[link.source], placed[link.target], link, height))
     return Layout(width, height, placed, dict(sorted(frames.items(), key=lambda item: -item[1].width)), routes)
+
+
+def _in_given_order(boxes: Sequence[Box], links: Sequence[Link], placed: dict[str, Rect]) -> dict[str, str]:
+    """Whose place each box takes, so that boxes with the same links read downwards. Graphviz often reverses them."""
+    neighbours, twins = defaultdict(set), defaultdict(list)
+    for link in links:
+        neighbours[link.source].add(link._replace(source=""))
+        neighbours[link.target].add(link._replace(target=""))
+    for box in boxes:
+        twins[box._replace(id=""), frozenset(neighbours[box.id])].append(box.id)
+    seats: dict[str, str] = {}
+    for ids in twins.values():
+        seats.update(zip(ids, sorted(ids, key=lambda each: placed[each].y), strict=True))
+    return seats
 
 
 def _source(boxes: Sequence[Box], links: Sequence[Link], groups: Sequence[Group]) -> Iterator[str]:
     members: defaultdict[str | None, list[tuple[int, Box | Group]]] = defaultdict(list)
-    for number, member in (*enumerate(boxes), *enumerate(groups)):
+    everything: list[Box | Group] = [*groups, *boxes]
+    for number, member in enumerate(everything):
         members[member.group].append((number, member))
 
     def inside(group: str | None) -> Iterator[str]:
         for number, member in members[group]:
             if isinstance(member, Box):
-                yield f"n{number} [width={member.width / _POINTS:.3f} height={member.height / _POINTS:.3f}]"
+                yield f"n{number - len(groups)} [width={member.width / _POINTS:.3f} height={member.height / _POINTS:.3f}]"
             else:
                 yield f"subgraph cluster{number} {{ margin=14 label={_room(member.title_width, TITLE_HEIGHT)}"
                 yield from inside(member.id)

@@ -1,6 +1,7 @@
 """The grid of runs by tasks. The page gets its cells as data, and draws only the rows that are in view."""
 
 from dataclasses import dataclass
+from datetime import tzinfo
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Response
@@ -14,7 +15,7 @@ from tradewind.store import progress, runs
 from tradewind.store.database import Db
 from tradewind.web.guard import Caller, needs
 from tradewind.web.pages import frames
-from tradewind.web.pages.kit import DAG, json_reply, moment, page_router, render
+from tradewind.web.pages.kit import DAG, json_reply, moment, page_router, render, zone
 
 router = page_router()
 
@@ -85,17 +86,20 @@ def _cells(caller: Caller, db: Db, dag_id: str, choice: Choice) -> dict[str, Any
             }
             for node in nodes
         ],
-        "runs": [_column(run, nodes, structure.with_groups(nodes, tallies[run.pk])) for run in reversed(shown)],
+        "runs": [_column(run, nodes, tallies[run.pk], zone(caller)) for run in reversed(shown)],
     }
 
 
-def _column(run: Run, nodes: list[structure.Node], tallies: dict[str, structure.Tally]) -> dict[str, Any]:
+def _column(
+    run: Run, nodes: list[structure.Node], tasks: dict[str, structure.Tally], viewer_zone: tzinfo
+) -> dict[str, Any]:
+    tallies = structure.with_groups(nodes, tasks)
     return {
         "id": run.run_id,
         "state": run.state,
         "type": run.run_type,
         "version": run.version,
-        "date": run.date.isoformat(),
+        "date": f"{run.date.astimezone(viewer_zone):%Y-%m-%d %H:%M}",
         "start": run.start_date and run.start_date.isoformat(),
         "end": run.end_date and run.end_date.isoformat(),
         "noted": bool(run.note),

@@ -5,7 +5,7 @@ import { onChange } from "./live.js";
 import { closePanel, query, remember, showPanel, tallyWords, tooltips } from "./panel.js";
 import { viewport } from "./viewport.js";
 
-const LEGIBLE = 0.62; // scale
+const LEGIBLE = 0.8; // scale
 const FRAME_PADDING = { side: 14, top: 38 };
 
 const canvas = document.getElementById("graph");
@@ -145,7 +145,12 @@ function place(shape, box) {
     for (const name of ["width", "height"]) shape.element.querySelector("rect").setAttribute(name, shape[name]);
   }
   for (const { element, source, target } of [...shape.before, ...shape.after]) {
-    const [x1, y1, x2, y2] = [source.x + source.width, source.y + source.height / 2, target.x, target.y + target.height / 2];
+    const [x1, y1, x2, y2] = [
+      source.x + source.width,
+      source.y + source.height / 2,
+      target.x,
+      target.y + target.height / 2,
+    ];
     const bend = Math.max(28, Math.abs(x2 - x1) / 2);
     element.querySelector("path").setAttribute("d", `M${x1},${y1}C${x1 + bend},${y1} ${x2 - bend},${y2} ${x2},${y2}`);
     element.querySelector("text")?.setAttribute("x", (x1 + x2) / 2);
@@ -180,13 +185,13 @@ function activate(element) {
 }
 
 function begin() {
-  view = viewport(canvas, grab);
   read(document);
+  view = viewport(canvas, grab);
   const nodes = [...shapes.values()].filter((shape) => shape.element.matches(".node"));
   const inState = (state) => nodes.find((shape) => shape.element.dataset.state === state);
   const chosen = shapes.get(query("task"));
   const first = chosen ?? inState("failed") ?? inState("running") ?? nodes[0];
-  if (view.scale() < LEGIBLE * 0.8) centreOn(first);
+  if (view.scale() < LEGIBLE * 0.6) centreOn(first);
   if (chosen) goTo(chosen.key);
 
   on("click", "#graph > svg", (event) => activate(event.target));

@@ -1,23 +1,33 @@
 // The grid of runs by tasks. Only the rows that are in view exist.
 
-import { el, formatDuration, formatTime, icon, morph, on, request, toast, url } from "./core.js";
+import { el, formatDuration, icon, morph, on, request, toast, url } from "./core.js";
 import { onChange } from "./live.js";
 import { query, remember, showPanel, tallyWords, tooltips } from "./panel.js";
 
-const ROW_HEIGHT = 24; // as in grid.css
-const SPARE_ROWS = 8;
+const ROW_HEIGHT = 24; // this and the next are as in grid.css
+const BAR_HEIGHT = 44;
+const SPARE_ROWS = 4;
 const MOST_UNFOLDED = 60; // rows; the groups of a larger DAG begin folded
 const DATE_EVERY = 4; // columns
 const RUN_ROW = -1;
+const CELLS = "#grid-body .cell, #grid-head .run";
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
-const [grid, head, body, form, foldAll, older, latest, empty] = ["", "-head", "-body", "-choice", "-fold", "-older", "-latest", "-empty"].map(
-  (part) => document.getElementById(`grid${part}`),
-);
+const [grid, head, body, form, foldAll, older, latest, empty] = [
+  "",
+  "-head",
+  "-body",
+  "-choice",
+  "-fold",
+  "-older",
+  "-latest",
+  "-empty",
+].map((part) => document.getElementById(`grid${part}`));
 let data = JSON.parse(document.getElementById("grid-cells").textContent);
 let selected = { run: query("run"), task: query("task") };
 let shown = []; // the numbers of the rows that are neither folded away nor filtered out
-let drawnFrom;
+let drawnFrom; // the first row that exists
+let drawnFor; // the height that the rows were made to fill
 const folded = new Set(data.rows.length > MOST_UNFOLDED ? groupIds() : []);
 
 function groupIds() {
@@ -47,60 +57,82 @@ function chooseRows() {
   shown = [...chosen];
 }
 
-const tallyOf = (cell) => (Array.isArray(cell) ? cell : [[cell, 1]]).map(([code, number]) => [data.states[code], number]);
-const secondsOf = (run) => (run.start ? ((run.end ? Date.parse(run.end) : Date.now()) - Date.parse(run.start)) / 1000 : 0);
+const tallyOf = (cell) =>
+  (Array.isArray(cell) ? cell : [[cell, 1]]).map(([code, number]) => [data.states[code], number]);
+const secondsOf = (run) =>
+  run.start ? ((run.end ? Date.parse(run.end) : Date.now()) - Date.parse(run.start)) / 1000 : 0;
 
-/** Success is a plain square, and every other state has a shape of its own. */
-const mark = (state, text) => (state === "success" ? el("i", {}, text) : icon(`state-${state}`));
-
-function cellAttributes(run, column, task, state, label) {
-  const current = run.id === selected.run;
-  const chosen = current && task === selected.task;
-  return {
-    class: `cell is-${state}${current ? " current" : ""}`,
-    id: chosen && "grid-selected",
-    role: "gridcell",
-    "data-column": column,
-    "aria-label": label,
-    "aria-selected": chosen && "true",
-  };
+/** Success is a plain square that takes one element, and every other state has a glyph. */
+function drawMark(state, label, text = "") {
+  const mark = document.createElement("span");
+  mark.className = `cell is-${state}`;
+  mark.role = "gridcell";
+  mark.ariaLabel = label;
+  if (state === "success") mark.textContent = text;
+  else if (state !== "absent") mark.append(icon(`state-${state}`));
+  return mark;
 }
 
-function drawCell(row, number, run, column) {
-  const cell = run.cells[number];
-  if (cell === null) return el("span", cellAttributes(run, column, row.id, "absent", "no instance"));
+function drawCell(row, cell) {
+  if (cell === null) return drawMark("absent", "no instance");
   const tally = tallyOf(cell);
   const [[state, count]] = tally;
-  const text = row.mapped && !row.group && count < 100 ? String(count) : "";
-  return el("span", cellAttributes(run, column, row.id, state, tallyWords(tally, Array.isArray(cell))), mark(state, text));
+  return drawMark(state, tallyWords(tally, Array.isArray(cell)), row.mapped && !row.group && count < 100 ? count : "");
+}
+
+const selectedColumn = () => data.runs.findIndex((run) => run.id === selected.run);
+
+function withSelection(marks, task) {
+  const mark = task === selected.task && marks[selectedColumn()];
+  if (mark) Object.assign(mark, { id: "grid-selected", ariaSelected: "true" });
+  return marks;
 }
 
 function mappedCount(number) {
-  const run = data.runs.find((each) => each.id === selected.run) ?? data.runs.at(-1);
+  const run = data.runs.at(selectedColumn()); // or else the latest
   const cell = run?.cells[number];
   return Array.isArray(cell) ? cell.reduce((sum, [, count]) => sum + count, 0) : " ";
 }
 
 function drawRow(number) {
   const row = data.rows[number];
-  const kind = row.group ? { "aria-expanded": String(!folded.has(row.id)) } : { href: url(["dags", data.dag, "tasks"], { task: row.id }) };
+  const kind = row.group
+    ? { "aria-expanded": String(!folded.has(row.id)) }
+    : { href: url(["dags", data.dag, "tasks"], { task: row.id }) };
   const name = el(
     row.group ? "button" : "a",
-    { class: `name${row.gone ? " gone" : ""}`, title: row.gone ? `${row.id} is no longer in the DAG` : row.id, ...kind },
+    {
+      class: `name${row.gone ? " gone" : ""}`,
+      title: row.gone ? `${row.id} is no longer in the DAG` : row.id,
+      ...kind,
+    },
     row.group && icon("chevron-right"),
     el("span", { class: "truncate" }, row.label),
     row.mapped && el("small", {}, `[${row.group ? " " : mappedCount(number)}]`),
   );
   name.style.setProperty("--depth", row.depth);
-  const attributes = { role: "row", "data-key": row.id, "data-row": number, class: row.id === selected.task && "current" };
-  return el("div", attributes, name, ...data.runs.map((run, column) => drawCell(row, number, run, column)));
+  const attributes = {
+    role: "row",
+    "data-key": row.id,
+    "data-row": number,
+    class: row.id === selected.task && "current",
+  };
+  return el(
+    "div",
+    attributes,
+    name,
+    ...withSelection(
+      data.runs.map((run) => drawCell(row, run.cells[number])),
+      row.id,
+    ),
+  );
 }
 
 function drawRows(evenIfUnmoved) {
   const from = Math.max(0, Math.floor(grid.scrollTop / ROW_HEIGHT / SPARE_ROWS) - 1) * SPARE_ROWS;
   if (from === drawnFrom && !evenIfUnmoved) return;
-  drawnFrom = from;
-  const rows = shown.slice(from, from + Math.ceil(innerHeight / ROW_HEIGHT) + 2 * SPARE_ROWS).map(drawRow);
+  [drawnFrom, drawnFor] = [from, grid.clientHeight];
+  const rows = shown.slice(from, from + Math.ceil(drawnFor / ROW_HEIGHT) + 2 * SPARE_ROWS).map(drawRow);
   body.style.height = `${shown.length * ROW_HEIGHT}px`;
   body.style.paddingTop = `${from * ROW_HEIGHT}px`;
   morph(body, el("div", { id: body.id, role: "rowgroup" }, ...rows));
@@ -108,35 +140,41 @@ function drawRows(evenIfUnmoved) {
 
 function drawHead() {
   const longest = Math.max(0, ...data.runs.map(secondsOf));
-  const times = data.runs.map((run) => formatTime(run.date));
-  const columns = data.runs.map((run, column) => {
-    const height = Math.max(2, Math.round((44 * secondsOf(run)) / (longest || 1)));
-    const sameDay = times[column].slice(0, 10) === times[column - DATE_EVERY]?.slice(0, 10);
+  const marks = data.runs.map((run) => drawMark(run.state, `${run.id}: ${run.state}`));
+  const columns = withSelection(marks, null).map((mark, column) => {
+    const run = data.runs[column];
+    const height = Math.max(2, Math.round((BAR_HEIGHT * secondsOf(run)) / (longest || 1)));
+    const [day, time] = run.date.split(" ");
     return el(
       "span",
-      { ...cellAttributes(run, column, null, run.state, `${run.id}: ${run.state}`), "data-key": run.id },
-      column % DATE_EVERY === 0 && el("time", {}, sameDay ? times[column].slice(11, 16) : times[column].slice(0, 10)),
-      el("svg", { class: "bar" }, el("rect", { y: 44 - height, height, width: 12, rx: 2 })),
-      mark(run.state, ""),
+      { class: `run is-${run.state}`, "data-key": run.id },
+      column % DATE_EVERY === 0 && el("time", {}, data.runs[column - DATE_EVERY]?.date.startsWith(day) ? time : day),
+      el("svg", { class: "bar" }, el("rect", { y: BAR_HEIGHT - height, height, width: 12, rx: 2 })),
+      mark,
       el("small", {}, run.type === "scheduled" ? "" : run.type[0].toUpperCase(), run.noted && "•"),
     );
   });
-  const scale = el("span", { class: "name" }, el("small", {}, longest ? formatDuration(longest) : ""), el("b", {}, "Run"));
+  const scale = el(
+    "span",
+    { class: "name" },
+    el("small", {}, longest ? formatDuration(longest) : ""),
+    el("b", {}, "Run"),
+  );
   morph(head, el("div", { id: head.id, role: "row", "data-row": RUN_ROW }, scale, ...columns));
 }
 
 function draw() {
   chooseRows();
-  drawHead();
-  drawRows(true);
   const widest = data.rows.reduce((most, row) => Math.max(most, row.label.length + 2 * row.depth), 0);
   grid.style.setProperty("--letters", widest);
-  grid.setAttribute("aria-activedescendant", "grid-selected");
+  grid.style.setProperty("--column", selectedColumn());
   foldAll.hidden = !groupIds().length;
   foldAll.textContent = folded.size ? "Unfold all" : "Fold all";
   older.hidden = !data.older;
   latest.hidden = !data.until;
   empty.hidden = data.runs.length > 0;
+  drawRows(true);
+  drawHead();
 }
 
 function reveal() {
@@ -179,10 +217,10 @@ function choose(until) {
 
 function placeOf(cell) {
   const number = Number(cell.parentElement.dataset.row);
-  return { run: data.runs[cell.dataset.column], row: data.rows[number] };
+  return { run: data.runs[[...cell.parentElement.children].indexOf(cell) - 1], row: data.rows[number] };
 }
 
-on("click", "#grid .cell", (_, cell) => {
+on("click", CELLS, (_, cell) => {
   const { run, row } = placeOf(cell);
   select(run.id, row?.id ?? null);
 });
@@ -204,7 +242,7 @@ grid.addEventListener("keydown", (event) => {
   else select(runs.at(-1), null);
 });
 
-tooltips("#grid .cell", (cell) => {
+tooltips(CELLS, (cell) => {
   const { run, row } = placeOf(cell);
   if (row) return [row.id, cell.ariaLabel, run.id];
   const facts = `${run.type.replace("_", " ")}, version ${run.version}${run.noted ? ", with a note" : ""}`;
@@ -226,7 +264,7 @@ form.addEventListener("input", ({ target }) => {
   draw();
 });
 grid.addEventListener("scroll", () => drawRows(false), { passive: true });
-addEventListener("resize", () => drawRows(true));
+new ResizeObserver(() => drawRows(grid.clientHeight > drawnFor)).observe(grid);
 document.addEventListener("deselected", () => {
   selected = { run: null, task: null };
   draw();

@@ -152,8 +152,8 @@ if (log) {
   searchBox.addEventListener("keydown", (event) => {
     if (event.key === "Enter") inTurn(() => search(event.shiftKey ? -1 : 1));
   });
-  part("start").addEventListener("click", () => log.childElementCount && inTurn(() => jump({ after: 0 })));
-  part("end").addEventListener("click", () => log.childElementCount && inTurn(() => jump({})));
+  part("start").addEventListener("click", () => inTurn(() => size && jump({ after: 0 })));
+  part("end").addEventListener("click", () => inTurn(() => size && jump({})));
   part("wrap").addEventListener("click", ({ target }) => {
     target.ariaPressed = String(!log.classList.toggle("unwrapped"));
   });

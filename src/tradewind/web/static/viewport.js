@@ -2,6 +2,7 @@
 
 const MARGIN = 32;
 const SMALLEST = 0.02;
+const FAR = 0.3; // the scale below which words cannot be read
 const LARGEST = 2.5;
 const SLIP = 4; // pixels that a click may move
 const PANS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
@@ -22,7 +23,7 @@ export function viewport(frame, grab = () => null) {
     x += right;
     y += down;
     scene().setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-    frame.classList.toggle("far", scale < 0.3);
+    requestAnimationFrame(() => frame.classList.toggle("far", scale < FAR)); // it restyles everything, so only once
   }
 
   function zoom(factor, atX = frame.clientWidth / 2, atY = frame.clientHeight / 2) {
@@ -79,7 +80,8 @@ export function viewport(frame, grab = () => null) {
     else if (move) move(right / scale, down / scale);
     else pan(right, down);
   });
-  for (const type of ["pointerup", "pointercancel"]) frame.addEventListener(type, (event) => pointers.delete(event.pointerId));
+  for (const type of ["pointerup", "pointercancel"])
+    frame.addEventListener(type, (event) => pointers.delete(event.pointerId));
   frame.addEventListener("click", (event) => {
     const command = commands[event.target.closest("[data-zoom]")?.dataset.zoom];
     if (command) command();
@@ -89,7 +91,8 @@ export function viewport(frame, grab = () => null) {
   frame.addEventListener("wheel", (event) => {
     event.preventDefault();
     // A trackpad's pinch arrives as the wheel with Ctrl.
-    if (event.ctrlKey || event.metaKey) zoom(Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 100), ...local(event));
+    if (event.ctrlKey || event.metaKey)
+      zoom(Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 100), ...local(event));
     else pan(-event.deltaX, -event.deltaY);
   });
   frame.addEventListener("keydown", (event) => {
