@@ -22,8 +22,12 @@ export function viewport(frame, grab = () => null) {
   function pan(right, down) {
     x += right;
     y += down;
-    scene().setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-    requestAnimationFrame(() => frame.classList.toggle("far", scale < FAR)); // it restyles everything, so only once
+    // After any other moves that are on their way, because each new scale lays all the text out again.
+    queueMicrotask(() => {
+      scene().setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+      frame.classList.add("placed");
+      frame.classList.toggle("far", scale < FAR);
+    });
   }
 
   function zoom(factor, atX = frame.clientWidth / 2, atY = frame.clientHeight / 2) {
