@@ -144,7 +144,8 @@ def _source(boxes: Sequence[Box], links: Sequence[Link], groups: Sequence[Group]
     def inside(group: str | None) -> Iterator[str]:
         for number, member in members[group]:
             if isinstance(member, Box):
-                yield f"n{number - len(groups)} [width={member.width / _POINTS:.3f} height={member.height / _POINTS:.3f}]"
+                width, height = member.width / _POINTS, member.height / _POINTS
+                yield f"n{number - len(groups)} [width={width:.3f} height={height:.3f}]"
             else:
                 yield f"subgraph cluster{number} {{ margin=14 label={_room(member.title_width, TITLE_HEIGHT)}"
                 yield from inside(member.id)
