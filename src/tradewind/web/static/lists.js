@@ -20,7 +20,10 @@ on("submit", "form[data-filter]", filter);
 
 function showSelection() {
   const number = all("[data-select]:checked").length;
-  for (const label of all("[data-selected-count]")) label.textContent = `${number} selected`;
+  for (const label of all("[data-selected-count]")) {
+    label.textContent = `${number} selected`;
+    label.toggleAttribute("data-some", number > 0);
+  }
   for (const box of all("[data-select-all]")) box.checked = number > 0 && number === all("[data-select]").length;
 }
 
