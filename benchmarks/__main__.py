@@ -94,13 +94,11 @@ def main(at_the_end: ExitStack) -> int:
     results: Results = {}
     versions: dict[str, str] = {}
     failed = False
-    for scenario in SCENARIOS.values():
-        if options.scenarios and scenario.name not in options.scenarios:
-            continue
-        scenario = replace(scenario, size=options.size or scenario.size)
-        names = [name for name in SYSTEMS if name in (options.only or SYSTEMS) and (scenario.peers or name == OURS)]
-        print(f"{scenario.name}, {scenario.size:,} {scenario.unit}{'' if names else f': for {OURS} only'}", flush=True)
-        for name in names:
+    scenarios = [each for each in SCENARIOS.values() if each.name in (options.scenarios or SCENARIOS)]
+    for name in (each for each in SYSTEMS if each in (options.only or SYSTEMS)):
+        for chosen in (each for each in scenarios if each.peers or name == OURS):
+            scenario = replace(chosen, size=options.size or chosen.size)
+            print(f"{scenario.name}, {scenario.size:,} {scenario.unit}", flush=True)
             try:
                 versions[name], figures = measure(scenario, name, options, at_the_end)
             except BenchmarkError as error:
