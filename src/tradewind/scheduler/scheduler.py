@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -77,7 +76,7 @@ class Scheduler:
         with ExitStack() as undo:
             undo.callback(self._connection.close)
             undo.callback(self._executor.close)
-            self._listen_for_bell(undo)
+            undo.enter_context(self._store.bell.listening(self._soon))
             if self._role.watches_files:
                 self._watcher = Watcher(self._store.settings, self._known_files, self._files_changed)
                 undo.callback(self._watcher.stop)
@@ -249,20 +248,6 @@ class Scheduler:
         if self._memory and not self._draining:
             self._memory.loader.apply(differences)
             self._soon()
-
-    def _listen_for_bell(self, undo: ExitStack) -> None:
-        path = self._store.bell
-        path.unlink(missing_ok=True)
-        os.mkfifo(path, 0o600)
-        bell = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # being a writer too, it never reads an end of file
-        undo.callback(os.close, bell)
-        undo.callback(self._loop.remove_reader, bell)
-
-        def rung() -> None:
-            os.read(bell, 65536)
-            self._soon()
-
-        self._loop.add_reader(bell, rung)
 
 
 def _write(db: Db, question: Question) -> Any:

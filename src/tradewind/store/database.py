@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +16,7 @@ from tradewind.model.errors import UserError
 from tradewind.model.notices import Notice
 from tradewind.settings import Settings
 from tradewind.store import tables
+from tradewind.store.bell import Bell
 from tradewind.store.cipher import Cipher
 
 Record = TypeVar("Record")
@@ -33,6 +33,7 @@ class Db:
         self.store = store
         self.connection = connection
         self.notices: list[Notice] = []
+        self.wakes = False  # whether its commit wakes the scheduler even without a notice
         self.writes = 0  # how many statements have changed, or tried to change, any row
 
     def execute(self, statement: Executable, parameters: Parameters = None) -> CursorResult[*tuple[Any, ...]]:
@@ -62,7 +63,7 @@ class Store:
         self.folder = scratch or settings.state_folder
         # Beside the database, so that whoever uses it finds its running processes, and nobody else does.
         self.run_folder = Path(f"{Path(url.database or '').resolve()}-run")
-        self.bell = self.run_folder / "wake"
+        self.bell = Bell(self.run_folder / "wake")
 
     @cached_property
     def cipher(self) -> Cipher:
@@ -90,19 +91,11 @@ class Store:
             yield db
             if db.notices:
                 db.execute(insert(tables.inbox), [{"notice": notice} for notice in dict.fromkeys(db.notices)])
-        if db.notices:
-            self._ring()
+        if db.notices or db.wakes:
+            self.bell.ring()
 
     def close(self) -> None:
         self.engine.dispose()
-
-    def _ring(self) -> None:
-        with suppress(OSError):  # nobody is listening; a scheduler reads the inbox every second anyway
-            bell = os.open(self.bell, os.O_WRONLY | os.O_NONBLOCK)
-            try:
-                os.write(bell, b".")
-            finally:
-                os.close(bell)
 
 
 def _site_url(settings: Settings) -> URL:
