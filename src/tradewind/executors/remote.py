@@ -1,0 +1,77 @@
+"""What an executor that runs tasks elsewhere has to do: carry a ticket to a worker, at least once."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Protocol
+
+from tradewind.model.errors import UserError
+from tradewind.model.jobs import Result
+from tradewind.model.records import Run, TaskInstance
+from tradewind.model.spec import TaskSpec
+from tradewind.model.tickets import Ticket
+from tradewind.settings import Settings
+
+LOCAL = ("LocalExecutor", "SequentialExecutor")
+# Each is in the module that is named after its extra.
+EXTRAS = {"CeleryExecutor": "celery", "DaskExecutor": "dask", "KubernetesExecutor": "kubernetes"}
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    ticket: Ticket
+    run: Run
+    task: TaskInstance
+    spec: TaskSpec
+
+
+class News(Protocol):
+    """What an executor may tell the scheduler, from any thread. A worker's own result comes before any of it."""
+
+    def waiting(self, launch: str, reason: str) -> None:
+        """Why nobody has claimed it yet. It is shown, and written to the task's log."""
+
+    def failed(self, launch: str, cause: str) -> None:
+        """It cannot be started, which fails the try. This is ignored if it has been claimed."""
+
+    def died(self, launch: str, cause: str) -> None:
+        """Whatever was started for it is certain to be dead, which fails the try."""
+
+
+class RemoteExecutor:
+    """The methods are called in order on a thread of the executor's own, and may block for a few seconds."""
+
+    def __init__(self, settings: Settings) -> None:
+        """Check the settings and raise UserError, but connect to nothing."""
+        self.settings = settings
+
+    def start(self, news: News, launches: Collection[str]) -> None:
+        """This scheduler now leads, and these are all the launches that are out. After an error it is called again."""
+        self.news = news
+
+    def deliver(self, delivery: Delivery) -> None:
+        """Called again, ever less often, until the ticket is claimed. An error is shown as the reason for waiting."""
+        raise NotImplementedError
+
+    def forget(self, launch: str, result: Result) -> None:
+        """The launch's end has been committed, so its ticket is void."""
+
+    def close(self) -> None:
+        """Leave running tasks alone: the next scheduler adopts them."""
+
+
+def create(name: str, settings: Settings) -> RemoteExecutor:
+    if name not in EXTRAS:
+        raise UserError(
+            f"[core] executor names {name!r}. Give one of {', '.join([*LOCAL, *EXTRAS])}, or several with commas "
+            "between, of which a task chooses one with executor=."
+        )
+    try:
+        executor: RemoteExecutor = resolve_name(f"tradewind.executors.{EXTRAS[name]}:{name}")(settings)
+    except ImportError as error:
+        raise missing_extra(name, EXTRAS[name], error) from None
+    return executor
+
+
+def missing_extra(what: str, extra: str, error: ImportError) -> UserError:
+    return UserError(f"{what} cannot be used: {error}. In Tradewind's folder, run: pip install '.[{extra}]'")
