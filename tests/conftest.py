@@ -1,6 +1,17 @@
+import os
+
 import pytest
 
+from tests.services.mariadb import mariadb  # noqa: F401
+from tests.services.postgres import postgres  # noqa: F401
 from tests.site import Site
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _chosen_database(request):
+    """With TEST_DATABASE=postgres or mariadb, every site is on that instead of SQLite."""
+    if name := os.environ.get("TEST_DATABASE"):
+        Site.new_database = request.getfixturevalue(name).new_database
 
 
 @pytest.fixture

@@ -50,6 +50,8 @@ def py(task_id, function=lambda: None, **arguments):
 
 
 class Site:
+    new_database = None  # gives each site a database on a server, when TEST_DATABASE names one
+
     def __init__(self, home: Path, **environment):
         self.home = home
         self.dags = home / "dags"
@@ -58,6 +60,8 @@ class Site:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "TRADEWIND"))}
         self.env = {**inherited, "TRADEWIND_HOME": str(home), "TRADEWIND__API__PORT": "0", **environment}
         self.schedulers = []
+        if Site.new_database:
+            self.configure(database__sql_alchemy_conn=Site.new_database())
 
     def __enter__(self):
         return self

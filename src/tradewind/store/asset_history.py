@@ -5,11 +5,12 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, json
-from sqlalchemy import BindParameter, ColumnElement, Row, Text, cast, delete, func, select, true
+from sqlalchemy import BindParameter, ColumnElement, Row, delete, func, select, true, type_coerce
 
 from tradewind.model.notices import AssetsArrived
 from tradewind.model.records import Run
 from tradewind.model.spec import AssetRef
+from tradewind.store.columns import Text
 from tradewind.store.database import Db
 from tradewind.store.listing import Filter, Listing, Window
 from tradewind.store.runs import RUNS
@@ -38,7 +39,7 @@ def _concerns(dag_ids: BindParameter[Any]) -> ColumnElement[bool]:
 EVENTS = Listing(
     select(event),
     {column.name: column for column in event.c if column.name not in ("extra", "aliases")}
-    | {"alias": cast(event.c.aliases, Text)},
+    | {"alias": type_coerce(event.c.aliases, Text)},
     [event.c.id],
     {
         "concerns": _concerns,

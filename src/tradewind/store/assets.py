@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from sqlalchemy import Text, cast, delete, func, insert, select, update
+from sqlalchemy import delete, func, insert, select, update
 
 from tradewind.model.notices import AssetsArrived
 from tradewind.model.records import UNMAPPED, AssetEvent, AssetUpdate, Run, TaskInstance
@@ -79,9 +79,11 @@ def consumed_by(db: Db, run: int) -> list[AssetEvent]:
 
 def events_of(db: Db, ref: AssetRef) -> list[AssetEvent]:
     if ref.alias:
-        candidates = cast(event.c.aliases, Text) != "[]"
+        candidates = event.c.aliases != ()
+    elif ref.uri:
+        candidates = event.c.uri == ref.uri
     else:
-        candidates = event.c.uri == ref.uri if ref.uri else event.c.name == ref.name
+        candidates = event.c.name == ref.name
     found = db.all(AssetEvent, select(event).where(candidates).order_by(event.c.id))
     return [each for each in found if _refers_to(ref, AssetRef(each.name, each.uri), each.aliases)]
 

@@ -1,14 +1,16 @@
 from typing import Any
 
-from sqlalchemy import Text, cast, func, insert, select
+from sqlalchemy import func, insert, select, type_coerce
 
 from tradewind.model.access import AuditEvent
+from tradewind.store.columns import Text
 from tradewind.store.database import Db
 from tradewind.store.listing import Listing
 from tradewind.store.tables import audit
 
 _dag, _run, _task = (func.coalesce(column, "") for column in audit.c["dag_id", "run_id", "task_id"])
-_NAMES = audit.c.owner + " " + audit.c.event + " " + _dag + " " + _run + " " + _task + " " + cast(audit.c.extra, Text)
+_extra = type_coerce(audit.c.extra, Text)
+_NAMES = audit.c.owner + " " + audit.c.event + " " + _dag + " " + _run + " " + _task + " " + _extra
 
 EVENTS = Listing(
     select(audit),

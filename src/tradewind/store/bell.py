@@ -1,12 +1,46 @@
 """Waking the leading scheduler. It is only a hint: the scheduler looks at the database every second anyway."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 
-class Bell:
+class Bell(ABC):
+    @abstractmethod
+    def ring(self) -> None:
+        """After a commit. It never fails."""
+
+    @abstractmethod
+    def listening(self, rung: Callable[[], None]) -> AbstractContextManager[None]:
+        """Calls `rung` in the running event loop."""
+
+
+class RemoteBell(Bell):
+    """Reaches a scheduler anywhere, through the database server."""
+
+    @abstractmethod
+    async def watch(self, rung: Callable[[], None]) -> None:
+        """Returns when it loses the server."""
+
+    @contextmanager
+    def listening(self, rung: Callable[[], None]) -> Iterator[None]:
+        import asyncio
+
+        async def keep_watching() -> None:
+            while True:
+                await self.watch(rung)
+                await asyncio.sleep(1)
+
+        task = asyncio.create_task(keep_watching())
+        try:
+            yield
+        finally:
+            task.cancel()
+
+
+class PipeBell(Bell):
     """A named pipe, which reaches a scheduler on this machine."""
 
     def __init__(self, path: Path) -> None:
@@ -22,7 +56,6 @@ class Bell:
 
     @contextmanager
     def listening(self, rung: Callable[[], None]) -> Iterator[None]:
-        """Calls `rung` in the running event loop."""
         import asyncio  # slow to import, and most commands only ring
 
         loop = asyncio.get_running_loop()

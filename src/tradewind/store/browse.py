@@ -4,35 +4,23 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, String, TableValuedAlias, bindparam, exists, func, select, true
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from tradewind.model.records import Backfill, DagRecord, Run, TaskInstance
 from tradewind.model.states import ACTIVE, RunState, TaskState
 from tradewind.store.database import Db
 from tradewind.store.listing import Condition, Filter, Listing, Window
 from tradewind.store.runs import RUNS
-from tradewind.store.tables import backfill, dag, file, run, task, version, xcom
+from tradewind.store.sql import Seconds
+from tradewind.store.tables import backfill, dag, file, label, run, task, version, xcom
 
 
-def _outline(path: str) -> ColumnElement[Any]:
-    return func.json_extract(dag.c.outline, f"$.{path}", type_=String)
-
-
-def _items(path: str) -> TableValuedAlias:
-    return func.json_each(dag.c.outline, f"$.{path}").table_valued("value")
-
-
-def _has_any(path: str) -> Condition:
-    items = _items(path)
-    return lambda wanted: exists(select(items.c.value).where(items.c.value.in_(wanted)))
+def _has_any(kind: str) -> Condition:
+    return lambda wanted: dag.c.dag_id.in_(select(label.c.dag_id).where(label.c.kind == kind, label.c.name.in_(wanted)))
 
 
 def _of_last_run(column: ColumnElement[Any]) -> ColumnElement[Any]:
     return select(column).where(run.c.dag_id == dag.c.dag_id).order_by(run.c.date.desc()).limit(1).scalar_subquery()
-
-
-def _seconds(start: ColumnElement[Any], end: ColumnElement[Any]) -> ColumnElement[Any]:
-    return (func.julianday(end) - func.julianday(start)) * 86400.0
 
 
 LAST_RUN_STATE = _of_last_run(run.c.state)
@@ -43,18 +31,18 @@ _DAGS = Listing(
     select(dag.c.outline, *dag.c[_DAG_FIELDS]),
     {
         "dag_id": dag.c.dag_id,
-        "dag_display_name": func.coalesce(_outline("details.dag_display_name"), dag.c.dag_id),
-        "names": dag.c.dag_id + " " + func.coalesce(_outline("details.dag_display_name"), ""),
+        "dag_display_name": dag.c.display_name,
+        "names": dag.c.dag_id + " " + dag.c.display_name,
         "in_trouble": IN_TROUBLE,
-        "next_run_after": func.json_extract(dag.c.next, "$.run_after"),
+        "next_run_after": dag.c.next_run_after,
         "fileloc": dag.c.path,
         "paused": dag.c.paused,
         "is_paused": dag.c.paused,
         "is_active": dag.c.present,
-        "is_subdag": _outline("parent").is_not(None),
+        "is_subdag": dag.c.is_subdag,
         "has_import_errors": dag.c.broken,
-        "has_asset_schedule": _outline("assets").is_not(None),
-        "next_dagrun": func.json_extract(dag.c.next, "$.interval.start"),
+        "has_asset_schedule": dag.c.awaits_assets,
+        "next_dagrun": dag.c.next_start,
         "last_run_state": LAST_RUN_STATE,
         "last_dag_run_state": LAST_RUN_STATE,
         "last_run_start_date": _of_last_run(run.c.start_date),
@@ -63,8 +51,7 @@ _DAGS = Listing(
     {"tags": _has_any("tags"), "owners": _has_any("owners")},
 )
 
-_tag = _items("tags")
-_tags_in_use = select(_tag.c.value.label("name")).select_from(dag).join(_tag, true()).where(dag.c.present)
+_tags_in_use = select(label.c.name).where(label.c.kind == "tags", label.c.dag_id == dag.c.dag_id, dag.c.present)
 _tags = _tags_in_use.distinct().subquery()
 TAGS = Listing(
     select(_tags),
@@ -97,7 +84,7 @@ _RUNS = Listing(
     {
         **_OF_A_RUN,
         **{name: run.c[name] for name in ("state", "run_type", "start_date", "end_date", "conf", "backfill")},
-        "duration": _seconds(run.c.start_date, run.c.end_date),
+        "duration": Seconds(run.c.start_date, run.c.end_date),
         "updated_at": func.coalesce(run.c.end_date, run.c.start_date, run.c.queued_at),
         "dag_version": run.c.version,
         "names": run.c.dag_id + " " + run.c.run_id,
@@ -118,7 +105,7 @@ _INSTANCES = Listing(
         **{name: task.c[name] for name in ("task_id", "map_index", "state", "try_number", "pool")},
         "start_date": task.c.start_date,
         "end_date": task.c.end_date,
-        "duration": _seconds(task.c.start_date, task.c.end_date),
+        "duration": Seconds(task.c.start_date, task.c.end_date),
         "pool_name": task.c.pool,
         "names": run.c.dag_id + " " + task.c.task_id,
         "unstarted": task.c.start_date.is_(None),

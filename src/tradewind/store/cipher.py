@@ -15,17 +15,29 @@ class Cipher:
         from cryptography.fernet import Fernet, MultiFernet  # slow to import, and most commands need no secret
 
         keys = [key.strip() for key in (configured or "").split(",") if key.strip()]
+        self.origin = "the fernet_key that was set" if keys else f"the one generated in {key_file}"
         if not keys and not key_file.exists():
             _publish(key_file, Fernet.generate_key())
         if key_file.exists():
             keys.append(key_file.read_text().strip())
         try:
-            self._fernet = MultiFernet([Fernet(key) for key in keys])
+            self._keys = [Fernet(key) for key in keys]
         except ValueError:
             raise UserError("fernet_key is not a Fernet key: it must be 32 bytes in URL-safe base64.") from None
+        self._fernet = MultiFernet(self._keys)
 
     def seal(self, plain: bytes) -> str:
         return self._fernet.encrypt(plain).decode()
+
+    def position(self, sealed: str) -> int | None:
+        """Of the key that opens it, if any does."""
+        from cryptography.fernet import InvalidToken
+
+        for position, key in enumerate(self._keys):
+            with suppress(InvalidToken):
+                key.decrypt(sealed)
+                return position
+        return None
 
     def open(self, sealed: str, what: str) -> bytes:
         from cryptography.fernet import InvalidToken

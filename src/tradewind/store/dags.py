@@ -13,7 +13,7 @@ from tradewind.model.schedules import Interval, Slot
 from tradewind.model.spec import DagSpec
 from tradewind.store import assets, roles
 from tradewind.store.database import Db
-from tradewind.store.tables import dag, file, source, version
+from tradewind.store.tables import dag, file, label, source, version
 
 _STATUS = [dag.c.path, dag.c.version, dag.c.paused, dag.c.present, dag.c.broken, dag.c.last, dag.c.next]
 _WHOLE = select(version.c.spec, *_STATUS).join_from(
@@ -68,12 +68,15 @@ def put(db: Db, path: str, spec: DagSpec, identity: str, source_digest: str, now
 
     outline = replace(spec, tasks=(), groups=(), edge_labels=())
     status = {"path": path, "version": number, "outline": outline, "present": True, "broken": False}
+    status["display_name"] = spec.details.get("dag_display_name") or spec.dag_id
+    status |= {"is_subdag": spec.parent is not None, "awaits_assets": spec.assets is not None}
     if old:
         db.execute(update(dag).where(dag.c.dag_id == spec.dag_id), status)
     else:
         db.execute(
             insert(dag), {"dag_id": spec.dag_id, "paused": spec.paused_at_creation and not spec.parent, **status}
         )
+    _put_labels(db, spec.dag_id, tags=spec.tags, owners=spec.owners)
     if spec.assets != (old.spec.assets if old else None):
         assets.subscribe(db, spec.dag_id, spec.assets)
     if spec.access_control != (old.spec.access_control if old else None) or (spec.parent and not old):
@@ -112,7 +115,12 @@ def withdraw(db: Db, path: str, keeping: Collection[str] = ()) -> list[str]:
 
 
 def save_plans(db: Db, plans: Mapping[str, tuple[Interval | None, Slot | None]]) -> None:
-    db.execute(_PLAN, [{"id": dag_id, "last": last, "next": slot} for dag_id, (last, slot) in plans.items()])
+    rows = [
+        {"id": dag_id, "last": last, "next": slot}
+        | {"next_start": slot and slot.interval.start, "next_run_after": slot and slot.run_after}
+        for dag_id, (last, slot) in plans.items()
+    ]
+    db.execute(_PLAN, rows)
 
 
 def remove(db: Db, dag_id: str) -> None:
@@ -121,6 +129,7 @@ def remove(db: Db, dag_id: str) -> None:
     db.execute(delete(dag).where(dag.c.dag_id == dag_id))
     db.execute(delete(version).where(version.c.dag_id == dag_id))
     db.execute(delete(source).where(source.c.digest.not_in(select(version.c.source))))
+    _put_labels(db, dag_id)
     assets.subscribe(db, dag_id, None)
     roles.put_grants(db, dag_id, {})
     db.post(DagChanged(dag_id))
@@ -150,6 +159,12 @@ def put_file(db: Db, record: FileRecord) -> None:
 
 def remove_file(db: Db, path: str) -> None:
     db.execute(delete(file).where(file.c.path == path))
+
+
+def _put_labels(db: Db, dag_id: str, **kinds: Collection[str]) -> None:
+    db.execute(delete(label).where(label.c.dag_id == dag_id))
+    if rows := [{"dag_id": dag_id, "kind": kind, "name": name} for kind, names in kinds.items() for name in names]:
+        db.execute(insert(label), rows)
 
 
 def _change(db: Db, which: ColumnElement[bool], **values: object) -> list[str]:

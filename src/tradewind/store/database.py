@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, create_engine, event, insert, make_url, update
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Connection, CursorResult, Executable, insert, update
+from sqlalchemy.exc import DBAPIError
 
-from tradewind.model.errors import UserError
 from tradewind.model.notices import Notice
 from tradewind.settings import Settings
-from tradewind.store import tables
-from tradewind.store.bell import Bell
+from tradewind.store import backends, tables
+from tradewind.store.backends.base import Backend
+from tradewind.store.backends.sqlite import Sqlite
 from tradewind.store.cipher import Cipher
 
 Record = TypeVar("Record")
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
-_BUSY_SECONDS = 60
-_NEXT_REVISION = update(tables.site).values(revision=tables.site.c.revision + 1)
+PATIENCE = 45  # seconds. Less than others wait for the lock, so that they outlast a holder that has frozen.
+_NEXT_REVISION = update(tables.site).values(
+    revision=tables.site.c.revision + 1, outside_revisions=tables.site.c.outside_revisions + 1
+)
 
 
 class Db:
@@ -58,12 +59,13 @@ class Store:
         """With a `scratch` folder it is a throwaway store there, instead of the site's."""
         self.settings = settings
         self.scratch = scratch
-        url = URL.create("sqlite", database=str(scratch / "scratch.db")) if scratch else _site_url(settings)
-        self.engine = _engine(url, durable=not scratch)
+        if scratch:
+            self._backend: Backend = Sqlite(URL.create("sqlite", database=str(scratch / "scratch.db")), durable=False)
+        else:
+            self._backend = backends.of_site(settings)
+        self.engine, self.bell, self.run_folder = self._backend.engine, self._backend.bell, self._backend.run_folder
+        self.on_server = not isinstance(self._backend, Sqlite)
         self.folder = scratch or settings.state_folder
-        # Beside the database, so that whoever uses it finds its running processes, and nobody else does.
-        self.run_folder = Path(f"{Path(url.database or '').resolve()}-run")
-        self.bell = Bell(self.run_folder / "wake")
 
     @cached_property
     def cipher(self) -> Cipher:
@@ -73,15 +75,29 @@ class Store:
     def read(self) -> Iterator[Db]:
         """A consistent view, which blocks no writer."""
         with self.engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
+            _begin(connection, self._backend.reading)
             yield Db(self, connection)
 
     @contextmanager
-    def locked(self, kept: Connection | None = None) -> Iterator[Db]:
-        """A transaction that holds the write lock from its start: one that upgrades a read can fail at once."""
-        with nullcontext(kept) if kept else self.engine.connect() as connection, connection.begin():
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def locked(self, kept: Connection | None = None, patience: int = PATIENCE) -> Iterator[Db]:
+        """A transaction that holds the write lock from its start, unless it is silent for `patience` seconds."""
+        with nullcontext(kept) if kept else self.engine.connect() as connection:
+            try:
+                _begin(connection, self._backend.locking(patience))
+                yield Db(self, connection)
+                connection.commit()
+            except BaseException:
+                connection.rollback()
+                raise
+
+    @contextmanager
+    def restructuring(self) -> Iterator[Db]:
+        """For creating and changing tables, one process at a time."""
+        with self.engine.connect() as connection:
+            _begin(connection, self._backend.restructuring())
+            connection.detach()  # the lock may last as long as the connection
             yield Db(self, connection)
+            connection.commit()
 
     @contextmanager
     def write(self) -> Iterator[Db]:
@@ -98,37 +114,13 @@ class Store:
         self.engine.dispose()
 
 
-def _site_url(settings: Settings) -> URL:
-    address, in_home = settings.database_url, f"sqlite:///{settings.home}/"
+def _begin(connection: Connection, statements: Sequence[str], *, again: bool = True) -> None:
+    """The server may have closed the connection since it was last used. Asking first would cost a round trip."""
     try:
-        url = make_url(address.replace(in_home, "sqlite:///"))
-    except ArgumentError:
-        raise UserError("sql_alchemy_conn is not a database URL. One looks like sqlite:////path/to/file.db") from None
-    if url.get_backend_name() != "sqlite":
-        raise UserError(
-            f"sql_alchemy_conn names a {url.get_backend_name()} database, and Tradewind supports only SQLite so far. "
-            "Set TRADEWIND__DATABASE__SQL_ALCHEMY_CONN to sqlite:////path/to/file.db"
-        )
-    if not url.database or url.database == ":memory:":
-        raise UserError("sql_alchemy_conn names an in-memory database, which would lose everything. Name a file.")
-    # The home's own path is no part of a URL, and may hold a ? or a %.
-    return url.set(database=str(settings.home / url.database)) if address.startswith(in_home) else url
-
-
-def _engine(url: URL, *, durable: bool) -> Engine:
-    path = Path(url.database or "")
-    if not path.exists():
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.touch(mode=0o600)
-    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS})
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.isolation_level = None  # transactions begin where `Store` says so
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
-        connection.execute(f"PRAGMA fullfsync = {int(durable)}")  # macOS does not reach the disk without it
-        # A log that wraps round soon is overwritten in place, and syncing that is quicker than syncing a growing file.
-        connection.execute("PRAGMA wal_autocheckpoint = 250")
-
-    return engine
+        for statement in statements:
+            connection.exec_driver_sql(statement)
+    except DBAPIError as error:
+        if not (again and error.connection_invalidated):
+            raise
+        connection.rollback()
+        _begin(connection, statements, again=False)

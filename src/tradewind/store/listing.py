@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import BindParameter, ColumnElement, Executable, Row, Select, String, bindparam, func, or_
+from sqlalchemy import BindParameter, ColumnElement, Executable, Row, Select, bindparam, func, or_, type_coerce
 
 from tradewind.model.errors import UserError
+from tradewind.store.columns import Text
 from tradewind.store.database import Db
+from tradewind.store.sql import ordered
 
 Test = Literal["eq", "in", "gte", "gt", "lte", "lt", "pattern", "prefix_pattern", "contains", "word"]
 Condition = Callable[[BindParameter[Any]], ColumnElement[bool]]
@@ -24,8 +26,11 @@ _TESTS: dict[Test, Callable[[Any, Any], ColumnElement[bool]]] = {
     "gt": operator.gt,
     "lte": operator.le,
     "lt": operator.lt,
-    "pattern": lambda column, text: column.icontains(text),
-    "prefix_pattern": lambda column, text: func.substr(column, 1, func.length(text), type_=String) == text,
+}
+_TEXT_TESTS: dict[Test, Callable[[Any, Any], ColumnElement[bool]]] = {
+    # Naming an escape character keeps the servers from taking a backslash for one.
+    "pattern": lambda column, text: column.icontains(func.replace(text, "/", "//", type_=Text), escape="/"),
+    "prefix_pattern": lambda column, text: func.substr(column, 1, func.char_length(text), type_=Text) == text,
     "contains": lambda column, text: func.replace(column, text, "") != column,
     "word": lambda column, text: func.replace(func.lower(column), func.lower(text), "") != func.lower(column),
 }
@@ -61,7 +66,7 @@ class Listing:
             given = alternatives(name, value) if test.endswith("pattern") else [value]
             shape.append((name, test, len(given)))
             parameters |= {f"f{number}_{index}": each for index, each in enumerate(given)}
-        select, count = _statements(self, tuple(shape), window.order)
+        select, count = _statements(self, tuple(shape), window.order, db.connection.dialect.name)
         rows = db.execute(select, parameters).all()
         if not window.counted or (len(rows) < window.limit and (rows or not window.offset)):
             return rows, window.offset + len(rows)
@@ -77,25 +82,29 @@ def alternatives(name: str, pattern: str) -> list[str]:
 
 @lru_cache(maxsize=512)  # building a statement takes longer than running it
 def _statements(
-    listing: Listing, shape: tuple[tuple[str, Test, int], ...], order: tuple[str, ...]
+    listing: Listing, shape: tuple[tuple[str, Test, int], ...], order: tuple[str, ...], dialect: str
 ) -> tuple[Executable, Executable]:
     query = listing.query
     for number, (name, test, given) in enumerate(shape):
         values: list[Any] = [bindparam(f"f{number}_{index}", expanding=test == "in") for index in range(given)]
         if name in listing.conditions:
             query = query.where(listing.conditions[name](values[0]))
+        elif test in _TEXT_TESTS:
+            column = listing.columns[name]
+            query = query.where(or_(*(_TEXT_TESTS[test](column, type_coerce(value, Text)) for value in values)))
         else:
-            query = query.where(or_(*(_TESTS[test](listing.columns[name], value) for value in values)))
+            query = query.where(_TESTS[test](listing.columns[name], values[0]))
     count = query.with_only_columns(func.count(), maintain_column_froms=True)
-    return query.order_by(*_sorting(listing, order)).limit(bindparam("limit")).offset(bindparam("offset")), count
+    query = query.order_by(*_sorting(listing, order, dialect))
+    return query.limit(bindparam("limit")).offset(bindparam("offset")), count
 
 
-def _sorting(listing: Listing, order: tuple[str, ...]) -> list[ColumnElement[Any]]:
+def _sorting(listing: Listing, order: tuple[str, ...], dialect: str) -> list[ColumnElement[Any]]:
     terms = []
     for name in order:
         if (column := listing.columns.get(name.removeprefix("-"))) is None:
             raise UserError(f"order_by cannot be {name!r}. Use one of {', '.join(sorted(listing.columns))}.")
-        terms.append(column.desc() if name.startswith("-") else column)
+        terms.append(ordered(column, name.startswith("-"), dialect))
     # Ties are broken in the direction of the last term, so that one index can be read backwards for both.
     descending = bool(order) and order[-1].startswith("-")
     return terms + [column.desc() if descending else column for column in listing.key]

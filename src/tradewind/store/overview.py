@@ -2,16 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, func, literal, select
 
 from tradewind.model.states import RunState, TaskState
 from tradewind.store.browse import LAST_RUN_STATE
-from tradewind.store.columns import Json
+from tradewind.store.columns import Instant
 from tradewind.store.database import Db
-from tradewind.store.tables import dag, file, run, task
+from tradewind.store.tables import dag, file, label, run, task
+
+_EVER = datetime.min.replace(tzinfo=UTC)
 
 
 class Brief(NamedTuple):
@@ -28,7 +30,7 @@ class Brief(NamedTuple):
 
 
 def _listed(allowed: Collection[str] | None) -> ColumnElement[bool]:
-    own = dag.c.present & func.json_extract(dag.c.outline, "$.parent").is_(None)
+    own = dag.c.present & ~dag.c.is_subdag
     return own if allowed is None else own & dag.c.dag_id.in_(list(allowed))
 
 
@@ -43,23 +45,22 @@ def census(db: Db, allowed: Collection[str] | None) -> Counter[str]:
 
 def labels(db: Db, allowed: Collection[str] | None) -> tuple[list[str], list[str]]:
     """The tags and the owners that are in use."""
-    both = func.json_extract(dag.c.outline, "$.tags", "$.owners", type_=Json(list[list[str] | None]))
-    tags: set[str] = set()
-    owners: set[str] = set()
-    for its_tags, its_owners in db.execute(select(both).where(_listed(allowed)).distinct()).scalars():
-        tags.update(its_tags or ())
-        owners.update(its_owners or ())
+    query = select(label.c.kind, label.c.name).where(label.c.dag_id == dag.c.dag_id, _listed(allowed)).distinct()
+    rows = db.execute(query).all()
+    tags, owners = ([name for kind, name in rows if kind == wanted] for wanted in ("tags", "owners"))
     return sorted(tags, key=str.casefold), sorted(owners, key=str.casefold)
 
 
 def recent_runs(db: Db, dag_ids: Collection[str], limit: int) -> dict[str, list[Brief]]:
     """Each DAG's last runs, oldest first."""
     other = run.alias()
-    last = select(other.c.pk).where(other.c.dag_id == dag.c.dag_id).order_by(other.c.date.desc()).limit(limit)
-    query = select(*run.c[Brief._fields]).join_from(dag, run, run.c.pk.in_(last.correlate(dag)))
-    found = defaultdict(list)
+    dates = select(other.c.date).where(other.c.dag_id == dag.c.dag_id).order_by(other.c.date.desc()).correlate(dag)
+    since = func.coalesce(dates.offset(limit - 1).limit(1).scalar_subquery(), literal(_EVER, Instant))
+    query = select(*run.c[Brief._fields]).join_from(dag, run, (run.c.dag_id == dag.c.dag_id) & (run.c.date >= since))
+    found: dict[str, list[Brief]] = defaultdict(list)
     for row in db.execute(query.where(dag.c.dag_id.in_(dag_ids)).order_by(run.c.date, run.c.pk)):
         found[row.dag_id].append(Brief(*row))
+        del found[row.dag_id][:-limit]  # several may have the earliest date
     return found
 
 

@@ -27,9 +27,12 @@ class Prepared:
             for row in rows
         ]
         db.writes += 1
-        cursor = db.connection.connection.cursor()
         try:
-            cursor.executemany(sql, values)
+            cursor = db.connection.connection.cursor()
+            if len(values) == 1:  # psycopg sets up a pipeline for many
+                cursor.execute(sql, values[0])
+            else:
+                cursor.executemany(sql, values)
         except dialect.loaded_dbapi.Error as error:
             raise DBAPIError.instance(sql, None, error, dialect.loaded_dbapi.Error) from error
         return cursor.rowcount

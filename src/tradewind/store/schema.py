@@ -8,7 +8,7 @@ from tradewind.model.errors import UserError
 from tradewind.model.records import ConnectionRecord, Pool
 from tradewind.model.spec import DEFAULT_POOL
 from tradewind.settings import Settings
-from tradewind.store import pools, secrets, tables
+from tradewind.store import keys, pools, secrets, tables
 from tradewind.store.database import Db, Store
 
 HEAD = "0001"
@@ -24,6 +24,8 @@ def open_store(settings: Settings, scratch: Path | None = None, *, upgrade: bool
         migrate(store)
     elif found < HEAD:
         raise UserError("The database is from an older Tradewind. Stop the scheduler and run `tradewind db migrate`.")
+    if store.on_server:
+        keys.check(store)
     return store
 
 
@@ -33,7 +35,7 @@ def revision(store: Store) -> str | None:
 
 
 def migrate(store: Store) -> None:
-    with store.locked() as db:
+    with store.restructuring() as db:
         found = _revision(db)
         if found is None:
             _create(db)
@@ -43,7 +45,7 @@ def migrate(store: Store) -> None:
 
 def reset(store: Store) -> None:
     """Drop Tradewind's tables, and no others, and make them anew."""
-    with store.locked() as db:
+    with store.restructuring() as db:
         tables.metadata.drop_all(db.connection)
         _stamp.drop(db.connection, checkfirst=True)
         _create(db)
@@ -66,9 +68,10 @@ def _revision(db: Db) -> str | None:
 
 def _create(db: Db) -> None:
     tables.metadata.create_all(db.connection)
-    _stamp.create(db.connection)
+    _stamp.create(db.connection, checkfirst=True)  # on MySQL, an interrupted attempt leaves its tables
     db.execute(insert(_stamp).values(version_num=HEAD))
-    db.execute(insert(tables.site).values(id=1, revision=0, idle_revisions=0, generation=0))
+    db.execute(insert(tables.site).values(id=1, revision=0, idle_revisions=0, outside_revisions=0, generation=0))
+    keys.accept(db)
     settings = db.store.settings
     pools.put(db, Pool(DEFAULT_POOL, settings.default_pool_slots, "Default pool"))
     for connection in [

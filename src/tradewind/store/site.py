@@ -10,6 +10,7 @@ from tradewind.model.jobs import Callback
 from tradewind.model.notices import Notice
 from tradewind.model.records import Leader
 from tradewind.store.database import Db, Store
+from tradewind.store.peek import Peek
 from tradewind.store.prepared import Prepared
 from tradewind.store.tables import inbox, outbox, site
 
@@ -25,17 +26,13 @@ class Site(Struct, kw_only=True):
 
 
 class Pulse:
-    """Reads on a connection of its own, so that an event loop never waits for the pool. For one thread at a time."""
-
     def __init__(self, store: Store) -> None:
-        self._connection = store.engine.raw_connection()
-        self._cursor = self._connection.cursor()
+        self._peek = Peek(store.engine, "revision - idle_revisions, heartbeat")
 
     def read(self) -> tuple[int, datetime | None]:
         """A count of the changes to the store, and the scheduler's last heartbeat."""
-        self._cursor.execute(f"SELECT revision - idle_revisions, heartbeat FROM {site.name}")
-        ((changes, heartbeat),) = self._cursor.fetchall()
-        return changes, heartbeat and datetime.fromisoformat(heartbeat).replace(tzinfo=UTC)
+        changes, heartbeat = self._peek.read()
+        return changes, heartbeat and datetime.fromisoformat(str(heartbeat)).replace(tzinfo=UTC)
 
 
 def get(db: Db) -> Site:

@@ -10,9 +10,7 @@ from sqlalchemy import (
     Integer,
     MetaData,
     PrimaryKeyConstraint,
-    String,
     Table,
-    Text,
     UniqueConstraint,
     text,
 )
@@ -26,17 +24,22 @@ from tradewind.model.records import Deferral, Leader, Payload
 from tradewind.model.schedules import Interval, Slot
 from tradewind.model.spec import AssetRef, DagSpec
 from tradewind.model.states import RunState, RunType, TaskState
-from tradewind.store.columns import Choice, Instant, Json, Name, Serial
+from tradewind.store.columns import Choice, Instant, Json, Name, Serial, Text
 
 metadata = MetaData()
 
-Digest = String(64)
-FilePath = String(700)
+Digest = Text(64)
+FilePath = Text(700)
 Names = Json(tuple[str, ...])
 
 
 def _required(name: str, kind: TypeEngine[Any] | type[TypeEngine[Any]]) -> Column[Any]:
     return Column(name, kind, nullable=False)
+
+
+def _lookup(name: str, column: str) -> Index:
+    """For finding text of any length, which an ordinary index on a server cannot hold."""
+    return Index(name, column, mysql_length=250, postgresql_using="hash")
 
 
 def _instance_key() -> list[Column[Any]]:
@@ -50,10 +53,13 @@ site = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     _required("revision", BigInteger),
     _required("idle_revisions", BigInteger),  # those that were only a heartbeat, and so change no page
+    _required("outside_revisions", BigInteger),  # those that were not the scheduler's
     _required("generation", BigInteger),
     Column("leader", Json(Leader)),
     Column("heartbeat", Instant),
     Column("access_stamp", Digest),  # changes whenever a server must forget who may do what
+    Column("key_proof", Text),  # something that was encrypted with the site's key
+    Column("key_origin", Text),
 )
 
 inbox = Table("tw_inbox", metadata, Column("id", Serial, primary_key=True), _required("notice", Json(Notice)))
@@ -87,7 +93,24 @@ dag = Table(
     _required("broken", Boolean),
     Column("last", Json(Interval)),
     Column("next", Json(Slot)),
+    # What lists filter and sort by, from `outline` and `next`: each database reads JSON differently.
+    _required("display_name", Text),
+    _required("is_subdag", Boolean),
+    _required("awaits_assets", Boolean),
+    Column("next_start", Instant),
+    Column("next_run_after", Instant),
     Index("tw_dag_by_path", "path"),
+)
+
+# A DAG's tags and owners.
+label = Table(
+    "tw_label",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    _required("dag_id", Name),
+    _required("kind", Text(32)),
+    _required("name", Text),
+    Index("tw_label_by_dag", "dag_id", "kind"),
 )
 
 version = Table(
@@ -120,7 +143,7 @@ run = Table(
     Column("end_date", Instant),
     _required("conf", Text),
     _required("clear_number", Integer),
-    Column("triggered_by", Name),
+    Column("triggered_by", Text),
     Column("note", Text),
     Column("backfill", BigInteger),
     Column("only_tasks", Names),
@@ -132,7 +155,7 @@ run = Table(
     UniqueConstraint("dag_id", "logical_date", name="tw_run_by_logical_date"),
     Index("tw_run_by_dag", "dag_id", "pk"),
     Index("tw_run_by_date", "dag_id", "date"),
-    Index("tw_run_by_start", "dag_id", "start_date"),
+    Index("tw_run_by_start", "dag_id", "start_date", postgresql_ops={"start_date": "NULLS FIRST"}),
     Index("tw_run_by_run_after", "dag_id", "run_after"),
     Index("tw_run_by_date_alone", "date"),
     Index("tw_run_by_state", "state", "dag_id", "date"),
@@ -148,9 +171,9 @@ def _instance_columns() -> list[Column[Any]]:
         _required("try_number", Integer),
         _required("max_tries", Integer),
         _required("version", Integer),
-        _required("pool", Name),
+        _required("pool", Text),
         Column("launch", Digest),
-        Column("worker", Name),
+        Column("worker", Text),
         Column("queued_at", Instant),
         Column("start_date", Instant),
         Column("end_date", Instant),
@@ -212,7 +235,7 @@ backfill = Table(
     _required("to_date", Instant),
     Column("max_active_runs", Integer),
     _required("backwards", Boolean),
-    _required("reprocess", String(32)),
+    _required("reprocess", Text(32)),
     Column("conf", Text),
     _required("paused", Boolean),
     _required("created_at", Instant),
@@ -243,8 +266,8 @@ asset_event = Table(
     "tw_asset_event",
     metadata,
     Column("id", Serial, primary_key=True),
-    _required("name", FilePath),
-    _required("uri", FilePath),
+    _required("name", Text),
+    _required("uri", Text),
     _required("extra", Text),
     _required("aliases", Names),
     _required("timestamp", Instant),
@@ -252,8 +275,8 @@ asset_event = Table(
     Column("source_run_id", Name),
     Column("source_task_id", Name),
     _required("source_map_index", Integer),
-    Index("tw_asset_event_by_uri", "uri"),
-    Index("tw_asset_event_by_name", "name"),
+    _lookup("tw_asset_event_by_uri", "uri"),
+    _lookup("tw_asset_event_by_name", "name"),
     sqlite_autoincrement=True,
 )
 
@@ -263,9 +286,9 @@ asset_consumer = Table(
     metadata,
     Column("id", Serial, primary_key=True),
     _required("dag_id", Name),
-    _required("key", FilePath),
+    _required("key", Text),
     _required("asset", Json(AssetRef)),
-    Index("tw_asset_consumer_by_key", "key"),
+    _lookup("tw_asset_consumer_by_key", "key"),
     Index("tw_asset_consumer_by_dag", "dag_id"),
 )
 
@@ -343,13 +366,13 @@ audit = Table(
     metadata,
     Column("id", Serial, primary_key=True),
     _required("when", Instant),
-    _required("owner", Name),
+    _required("owner", Text),
     _required("event", Name),
-    Column("dag_id", Name),
-    Column("run_id", Name),
-    Column("task_id", Name),
+    Column("dag_id", Text),
+    Column("run_id", Text),
+    Column("task_id", Text),
     _required("extra", Json(dict[str, Any])),
-    Index("tw_audit_by_dag", "dag_id"),
+    Index("tw_audit_by_dag", "dag_id", mysql_length=250),
     Index("tw_audit_by_time", "when"),
     sqlite_autoincrement=True,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import String, cast, extract, func, select, true
+from sqlalchemy import Integer, String, cast, extract, func, select, true
 
 from tradewind.model.states import RunState, TaskState
 from tradewind.store.database import Db
@@ -14,7 +14,8 @@ _PASSED_OVER = (TaskState.SKIPPED, TaskState.UPSTREAM_FAILED, TaskState.REMOVED)
 
 def run_counts(db: Db, dag_id: str, start: datetime, end: datetime) -> Sequence[tuple[datetime, RunState, int]]:
     """By state and quarter of an hour, since midnight falls on one in every time zone. Each has its first date."""
-    quarter = (func.substr(cast(run.c.date, String), 1, len("2024-01-01 00")), extract("minute", run.c.date) // 15)
+    hour = func.substr(cast(run.c.date, String), 1, len("2024-01-01 00"))
+    quarter = (hour, cast(extract("minute", run.c.date), Integer) // 15)
     query = select(func.min(run.c.date), run.c.state, func.count()).group_by(*quarter, run.c.state)
     rows = db.execute(query.where(run.c.dag_id == dag_id, run.c.date >= start, run.c.date < end))
     return [(date, state, count) for date, state, count in rows]

@@ -5,17 +5,18 @@ from datetime import datetime
 from functools import cache
 
 from msgspec.structs import asdict
-from sqlalchemy import Executable, bindparam, delete, insert, select
+from sqlalchemy import Executable, bindparam, delete, select
 
 from tradewind.model.records import RETURN_KEY, UNMAPPED, Payload, TaskInstance, XCom
 from tradewind.model.requests import PAGE_SIZE, GetXComs, PutChunk
 from tradewind.store.database import Db
 from tradewind.store.prepared import Prepared
+from tradewind.store.sql import Upsert
 from tradewind.store.tables import chunk, run, xcom
 from tradewind.store.tasks import ANY_MAPPED, key, same_instance
 
-_PUT = Prepared(insert(xcom).prefix_with("OR REPLACE", dialect="sqlite"))
-_PUT_CHUNK = insert(chunk).prefix_with("OR REPLACE", dialect="sqlite")
+_PUT = Prepared(Upsert(xcom))
+_PUT_CHUNK = Upsert(chunk)
 _XCOMS = select(
     run.c.dag_id,
     run.c.run_id,

@@ -1,0 +1,49 @@
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import OperationalError
+
+from tradewind.store.bell import Bell
+
+LOCK_WAIT = 60  # seconds
+CONNECT_WAIT = 5
+
+
+class Backend(ABC):
+    engine: Engine
+    bell: Bell
+    run_folder: Path  # for the files of the running processes that use this database, and no other
+
+    reading: Sequence[str]  # the statements that begin a consistent view
+
+    @abstractmethod
+    def locking(self, patience: int) -> Sequence[str]:
+        """Those that take the write lock. A server takes it back from a holder that is silent for `patience` s."""
+
+    def restructuring(self) -> Sequence[str]:
+        """Those that take a lock under which to change the tables, which need not exist."""
+        return self.locking(3600)
+
+
+def server_folder(url: URL, state_folder: Path) -> Path:
+    which = repr((url.host or url.query.get("host"), url.port, url.database))
+    return state_folder / f"{hashlib.sha256(which.encode()).hexdigest()[:12]}-run"
+
+
+def server_engine(url: URL, **connect_args: Any) -> Engine:
+    # Parameters stay out of error messages, since they may be secrets.
+    engine = create_engine(url, paramstyle="format", hide_parameters=True, connect_args=connect_args)
+
+    @event.listens_for(engine, "handle_error")
+    def name_a_lost_connection(context: ExceptionContext) -> OperationalError | None:
+        """Drivers have several errors for it, and callers wait out only this one."""
+        if context.is_disconnect and isinstance(cause := context.original_exception, Exception):
+            return OperationalError(None, None, cause, connection_invalidated=True)
+        return None
+
+    return engine
