@@ -2,6 +2,8 @@
 
 from benchmarks.systems.airflow import Airflow, TunedAirflow
 from benchmarks.systems.base import System
-from benchmarks.systems.tradewind import Tradewind
+from benchmarks.systems.tradewind import Tradewind, TradewindOnPostgres
 
-SYSTEMS: dict[str, type[System]] = {system.name: system for system in (Tradewind, Airflow, TunedAirflow)}
+SYSTEMS: dict[str, type[System]] = {
+    system.name: system for system in (Tradewind, TradewindOnPostgres, Airflow, TunedAirflow)
+}

@@ -4,6 +4,7 @@ import secrets
 import sys
 from pathlib import Path
 
+from benchmarks.systems import postgres
 from benchmarks.systems.base import AirflowCommands
 
 
@@ -26,3 +27,11 @@ class Tradewind(AirflowCommands):
         self.call(*self.command, "users", "create", "-u", "admin", "-p", password, "-r", "Admin", *person)
         self.serve("rest", *self.command, "api-server", "--host=127.0.0.1", f"--port={port}")
         return {"username": "admin", "password": password}
+
+
+class TradewindOnPostgres(Tradewind):
+    name = "tradewind-postgres"
+
+    def start(self, dag_id: str) -> None:
+        self.env["TRADEWIND__DATABASE__SQL_ALCHEMY_CONN"] = postgres.start(self)
+        super().start(dag_id)

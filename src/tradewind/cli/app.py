@@ -75,7 +75,7 @@ def _explain(error: Exception) -> str | None:
         return f"{error.filename}: {error.strerror}."
     failures = sys.modules.get("sqlalchemy.exc")
     if failures and type(error) in (failures.OperationalError, failures.DatabaseError):
-        return f"The database cannot be used: {error.__cause__}. Check [database] sql_alchemy_conn and its file."
+        return f"The database cannot be used: {error.__cause__}. Check [database] sql_alchemy_conn."
     return None
 
 

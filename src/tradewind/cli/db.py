@@ -9,7 +9,7 @@ from tradewind import settings
 from tradewind.cli import options, site
 from tradewind.cli.output import confirm, note
 from tradewind.model.errors import UserError
-from tradewind.store import schema
+from tradewind.store import keys, schema
 from tradewind.store.database import Store
 
 _TO_LATEST = "Tradewind migrates its own tables, and always to the latest schema."
@@ -94,6 +94,19 @@ def reset(yes: bool) -> None:
     click.echo("The database has been reset.")
 
 
+@database.command("accept-key")
+@options.yes
+def accept_key(yes: bool) -> None:
+    """Make this process's encryption key the site's, when the old one is lost."""
+    store = _as_it_is()
+    if schema.revision(store) != schema.HEAD:
+        raise UserError("The database is not up to date. Run `tradewind db migrate`.")
+    confirm("Change the site's key? Variables and Connections that the old one encrypted must be set again.", yes)
+    with site.writing(store) as db:
+        keys.accept(db)
+    click.echo(f"The site's key is now {store.cipher.origin}.")
+
+
 def _as_it_is() -> Store:
     store = Store(settings.current())
     click.get_current_context().call_on_close(store.close)
@@ -101,4 +114,4 @@ def _as_it_is() -> Store:
 
 
 def _address(store: Store) -> str:
-    return store.engine.url.render_as_string(hide_password=True)
+    return store.engine.url.set(query={}).render_as_string(hide_password=True)  # a query may hold a password too

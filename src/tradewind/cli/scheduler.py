@@ -3,24 +3,30 @@
 import fcntl
 import logging
 import os
+import re
 import socket
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import click
+from sqlalchemy.exc import OperationalError
 
 from tradewind import settings
 from tradewind.cli import options, site
 from tradewind.cli.output import note
 from tradewind.model.errors import ConflictError, NotFoundError
+from tradewind.store import keys
 from tradewind.store.database import Store
 
 _FOREGROUND = "Tradewind runs in the foreground. Leave it to systemd, a container or nohup to detach it."
 _FORMAT = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
 _ANY_ARGUMENTS = {"ignore_unknown_options": True, "allow_extra_args": True}
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+# What waiting will not mend. PostgreSQL gives no code with a refused connection.
+_REFUSAL = re.compile("authentication failed|no password|pg_hba|does not exist|denied|Unknown database")
 
 _log = logging.getLogger("tradewind")
 
@@ -101,7 +107,22 @@ def start(*, upgrade: bool = False, pid: Path | None = None, log_files: Sequence
         if path and str(path) != "-":
             _log.addHandler(logging.FileHandler(path, encoding="utf-8"))
             _log.handlers[-1].setFormatter(_FORMAT)
-    return site.open_store(upgrade=upgrade)
+    return _await_store(upgrade=upgrade)
+
+
+def _await_store(*, upgrade: bool) -> Store:
+    """A database server may start later than its clients."""
+    while True:
+        try:
+            store = site.open_store(upgrade=upgrade)
+            keys.check(store)
+        except OperationalError as error:
+            if settings.current().database_url.startswith("sqlite") or _REFUSAL.search(str(error.orig)):
+                raise
+            _log.warning("Waiting for the database: %s", error.orig)
+            time.sleep(1)
+        else:
+            return store
 
 
 def schedule(store: Store) -> None:

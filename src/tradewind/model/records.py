@@ -191,5 +191,6 @@ class Leader(Struct, kw_only=True):
     host: str
     pid: int
     lock: str  # a file that it keeps locked while it lives
+    folder: str  # where the supervisor of its local tasks is found
     started_at: datetime
     guest: bool = False  # it only runs backfills, and gives way to any scheduler

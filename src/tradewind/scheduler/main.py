@@ -6,6 +6,8 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 
+from sqlalchemy.exc import OperationalError
+
 from tradewind.engine.decisions import Decisions
 from tradewind.engine.shared import Duty
 from tradewind.executors.local import LocalExecutor
@@ -77,8 +79,12 @@ class Candidate:
     async def _stand_by(self, lease: Lease) -> bool:
         announced = self._guest
         while not self._leaving:
-            if lease.acquire():
-                return True
+            try:
+                if lease.acquire():
+                    return True
+            except OperationalError as error:
+                log.error("Cannot use the database, and will keep trying: %s", error.orig)
+                await asyncio.sleep(1)
             if lease.holder and not announced:
                 announced = True
                 log.info("Standing by: the scheduler with pid %d on %s leads.", lease.holder.pid, lease.holder.host)
@@ -87,7 +93,7 @@ class Candidate:
 
     async def _lead(self, lease: Lease) -> None:
         store = self._store
-        executor = LocalExecutor(store.settings, store.run_folder, private=bool(store.scratch), echo=self._echo)
+        executor = LocalExecutor(store.settings, lease.folder, private=bool(store.scratch), echo=self._echo)
         self._scheduler = Scheduler(self._store, lease, executor, self._role)
         if not self._guest:
             log.info("Scheduling the DAGs in %s.", self._store.settings.dags_folder)
@@ -100,7 +106,10 @@ class Candidate:
 
     async def _leave_when(self, finished: Callable[[], bool]) -> None:
         try:
-            while not finished():
+            while True:
+                with suppress(OperationalError):
+                    if finished():
+                        return
                 await asyncio.sleep(0.2)
         finally:
             self.leave()

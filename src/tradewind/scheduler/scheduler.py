@@ -51,7 +51,6 @@ class Role:
 class Scheduler:
     def __init__(self, store: Store, lease: Lease, executor: Executor, role: Role) -> None:
         self._store = store
-        self._connection = store.engine.connect()  # taking one from the pool for each step would slow every task
         self._lease = lease
         self._executor = executor
         self._role = role
@@ -74,7 +73,6 @@ class Scheduler:
     async def run(self) -> None:
         """Returns once it has drained. Raises DeposedError if another scheduler takes over."""
         with ExitStack() as undo:
-            undo.callback(self._connection.close)
             undo.callback(self._executor.close)
             undo.enter_context(self._store.bell.listening(self._soon))
             if self._role.watches_files:
@@ -160,8 +158,7 @@ class Scheduler:
         if self._failing or self._over.done():
             return
         try:
-            with self._store.locked(self._connection) as db:
-                self._lease.begin(db)
+            with self._lease.transaction() as db:
                 writes = db.writes
                 work = self._work(db) if self._worker else None
                 if self._beat_due:

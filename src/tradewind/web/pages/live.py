@@ -7,6 +7,7 @@ from typing import Annotated
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
+from sqlalchemy.exc import OperationalError
 
 from tradewind.service.snapshot import LEASE
 from tradewind.store.database import Store
@@ -30,7 +31,10 @@ class Changes:
 
     def mark(self) -> str:
         """Differs after each change, and when the scheduler falls silent."""
-        changes, heartbeat = self._pulse.read()
+        try:
+            changes, heartbeat = self._pulse.read()
+        except OperationalError:
+            return "0-"
         return f"{changes}{'+' if heartbeat and datetime.now(UTC) - heartbeat < LEASE else '-'}"
 
     async def stream(self) -> AsyncIterator[str]:
