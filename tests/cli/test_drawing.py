@@ -53,3 +53,17 @@ def test_imgcat_prints_an_inline_image(drawn):
 def test_what_cannot_be_drawn_is_refused(drawn, tmp_path, arguments, message):
     assert message in drawn.cli("dags", "show", *arguments, check=False, cwd=tmp_path).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_trial_is_drawn_with_the_state_of_each_task(drawn, tmp_path):
+    drawn.dag("bad", 'with DAG("bad", schedule=None): py("a", lambda: 1 / 0) >> py("b")')
+    done = drawn.cli("dags", "test", "bad", "--save-dagrun", tmp_path / "run.svg", check=False)
+    texts = {each.text for each in ElementTree.parse(tmp_path / "run.svg").iterfind(".//{*}text")}
+    assert (done.returncode, texts) == (1, {"a: failed", "b: upstream_failed"})
+    assert 'label="copy [ ]: 1 success" fillcolor=' in drawn.cli("dags", "test", "etl", "--show-dagrun").stdout
+
+
+def test_a_trial_that_could_not_be_saved_does_not_start(drawn):
+    done = drawn.cli("dags", "test", "etl", "--save-dagrun", "run.doc", check=False)
+    assert "End its name in .svg" in done.stderr
+    assert "first" not in done.stderr

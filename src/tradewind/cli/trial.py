@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from tradewind.cli import options, site
+from tradewind.cli import drawing, options, site
 from tradewind.cli.clearing import label
 from tradewind.cli.dates import DATE
 from tradewind.cli.output import coloured, note
@@ -20,7 +20,6 @@ from tradewind.model.states import RunState, TaskState
 from tradewind.service import lookup
 from tradewind.store.database import Store
 
-_NO_PICTURES = "`tradewind dags show` draws the DAG, without a run's states."
 _RULE = "# " + "-" * 58
 
 
@@ -33,9 +32,9 @@ _RULE = "# " + "-" * 58
 @options.subdir
 @options.bundle
 @options.accepted("--use-executor")
-@options.refused("--show-dagrun", because=_NO_PICTURES)
-@options.refused("--imgcat-dagrun", because=_NO_PICTURES)
-@options.refused("--save-dagrun", value=True, because=_NO_PICTURES)
+@click.option("--show-dagrun", is_flag=True, help="Then print the graph with each task's state.")
+@click.option("--imgcat-dagrun", is_flag=True, help="Then show that graph as a picture in iTerm2.")
+@drawing.save_option("--save-dagrun")
 def test_dag(
     dag_id: str,
     logical_date: datetime | None,
@@ -43,18 +42,25 @@ def test_dag(
     mark_success_pattern: str | None,
     dagfile_path: Path | None,
     subdir: Path | None,
+    show_dagrun: bool,
+    imgcat_dagrun: bool,
+    save_dagrun: Path | None,
 ) -> None:
     """Run a DAG once, without a scheduler and without recording it. Exits with 1 if the run fails."""
     from tradewind.scheduler.trial import try_dag
+    from tradewind.service import files
 
     if mark_success_pattern:
         lookup.regex(mark_success_pattern)
+    if sum(map(bool, (show_dagrun, imgcat_dagrun, save_dagrun))) > 1:
+        raise click.UsageError("Give only one of --show-dagrun, --imgcat-dagrun and --save-dagrun.")
+    store, folder = site.open_store(), dagfile_path or subdir
     run, instances = try_dag(
-        site.open_store(),
+        store,
         dag_id,
         logical_date=logical_date,
         conf=values.encode(conf or {}),
-        folder=dagfile_path or subdir,
+        folder=folder,
         mark_success_pattern=mark_success_pattern or None,
         changed=_report,
     )
@@ -64,6 +70,9 @@ def test_dag(
     for task in instances:
         if task.state is TaskState.FAILED:
             note(f"  {label(task)}: {task.error}")
+    if show_dagrun or imgcat_dagrun or save_dagrun:
+        with files.holding(store, dag_id, folder) as source:
+            drawing.draw(source, dag_id, instances, save=save_dagrun, imgcat=imgcat_dagrun)
     sys.exit(0 if run.state is RunState.SUCCESS else 1)
 
 
