@@ -273,3 +273,35 @@ def test_an_action_is_audited_and_refused_whole_if_one_target_is_forbidden(serve
 @pytest.mark.parametrize("target", ["", "orders", "[]", "[1]", '["orders"]', '["orders", "none", "t"]'])
 def test_a_target_that_names_nothing_is_refused(server, target):
     assert server.post("/actions/tasks/clear/confirm", data={"target": target}).status_code in (400, 404)
+
+
+def previewed(server, action, **fields):
+    """Gives what confirms the preview as it is now."""
+    digest = re.search(r'name="previewed" value="(\d*)"', server.post(f"/actions/{action}/preview", data=fields).text)[
+        1
+    ]
+    return lambda: server.post(f"/actions/{action}/confirm", data=fields | {"previewed": digest})
+
+
+def test_marking_the_future_does_not_reach_a_run_that_came_after_the_preview(server, site, failed):
+    name = failed[0].dag_id
+    fields = {"target": json.dumps([name, "r1", "b"]), "state": "success", "future": "true"}
+    stale = previewed(server, "tasks/mark", **fields)
+    late = site.run(name, run_id="r4", logical_date=datetime(2024, 1, 4, tzinfo=UTC))
+    assert stale().status_code == 409
+    assert site.states(late)["b"] is TaskState.FAILED
+    assert previewed(server, "tasks/mark", **fields)().status_code == 200
+
+
+def test_a_backfill_is_refused_if_a_date_has_got_a_run_since_the_preview(server, site, make):
+    name = make(DAILY)
+    fields = {"target": json.dumps([name]), "from": "2024-01-01", "to": "2024-01-02", "reprocess": "completed"}
+    stale = previewed(server, "backfills/start", **fields)
+    site.trigger(name, logical_date=datetime(2024, 1, 1, tzinfo=UTC))
+    assert stale().status_code == 409
+    assert len(site.runs(name)) == 1
+
+
+def test_a_note_on_no_instance_is_not_said_to_be_saved(server):
+    fields = {"target": json.dumps(["wide", "first", "gone"]), "note": "Seen"}
+    assert server.post("/actions/tasks/note/confirm", data=fields).status_code == 404

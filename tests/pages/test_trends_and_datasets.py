@@ -81,3 +81,13 @@ with DAG("eater", schedule=[feed], start_date=START): EmptyOperator(task_id="rea
     page.locator("dialog [name=extra]").fill('{"rows": "<b>7</b>"}')
     page.locator("dialog [data-submit]").click()
     expect(page.locator("tbody tr").first).to_contain_text(re.compile(r"A person.*eater.*<b>7</b>", re.S))
+
+
+def test_a_task_that_has_slowed_says_so_in_words(server, page):
+    server.site.dag(
+        "slowing", 'with DAG("slowing", schedule=None): py("a", lambda run_id: time.sleep(int(run_id) // 3))'
+    )
+    for run_id in "123":
+        server.site.run("slowing", run_id=run_id)
+    page.goto("dags/slowing/durations")
+    expect(page.locator("td.slower")).to_contain_text("slower, +")

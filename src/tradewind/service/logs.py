@@ -34,6 +34,7 @@ class Log:
     """A try's log as far as it has got, to be read a page at a time. A line is known by its offset."""
 
     def __init__(self, store: Store, task: TaskInstance, try_number: int) -> None:
+        try_number = _begun(task, try_number)
         so_far = excerpt(store, task, try_number, 0)
         self.size, self.complete = so_far.end, so_far.complete
         self._path = _path(store, task, try_number)

@@ -46,6 +46,7 @@ _KEYS = (
     Key("api_auth", "jwt_expiration_time", "86400"),
     Key("webserver", "session_lifetime_minutes", "43200", (("fab", "session_lifetime_minutes"),)),
     Key("webserver", "cookie_secure", "False", (("fab", "cookie_secure"),)),
+    Key("webserver", "default_ui_timezone", ""),
     Key("webserver", "enable_proxy_fix", "False", (("fab", "enable_proxy_fix"),)),
     *(
         Key("webserver", f"proxy_fix_x_{header}", "1", (("fab", f"proxy_fix_x_{header}"),))

@@ -141,7 +141,11 @@ class Settings(Conf):
 
     @cached_property
     def default_timezone(self) -> str:
-        return self._parse("core", "default_timezone", None, _zone_name, "utc, system or a name like Europe/Paris")
+        return self._parse("core", "default_timezone", None, _zone_name, _ZONES)
+
+    @cached_property
+    def default_ui_timezone(self) -> str:
+        return self._parse("webserver", "default_ui_timezone", self.default_timezone, _zone_name, _ZONES)
 
     @cached_property
     def dialect(self) -> Literal[2, 3] | None:
@@ -260,6 +264,7 @@ class Settings(Conf):
 
 
 _TYPED = [name for name, member in vars(Settings).items() if isinstance(member, cached_property)]
+_ZONES = "utc, system or a name like Europe/Paris"
 
 
 def _zone_name(text: str) -> str:

@@ -110,10 +110,10 @@ def _run_id(caller: Caller, query: dict[str, str]) -> str | None:
     # A + that was pasted into a query without being escaped arrives as a space.
     if run_id := query.get("dag_run_id") or query.get("run_id"):
         return run_id.replace(" 00:00", "+00:00")
-    with suppress(KeyError, ValueError):
+    with suppress(KeyError, ValueError, OverflowError):
         text = query["execution_date"]
         date = datetime.fromisoformat(text[:11] + text[11:].replace(" ", "+"))
         caller.require(READ, "DAG Runs", query["dag_id"])
         with caller.store.read() as db:
-            return lookup.run(db, query["dag_id"], date.replace(tzinfo=date.tzinfo or UTC)).run_id
+            return lookup.run(db, query["dag_id"], date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)).run_id
     return None

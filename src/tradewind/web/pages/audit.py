@@ -30,7 +30,7 @@ def audit_log(
     if (readable := caller.dags(READ)) is not None:
         filters.append(Filter("readable", "in", list(readable)))
     with caller.store.read() as db:
-        frame = frames.find(db, dag_id) if dag_id else None
+        frame = frames.find(caller, db, dag_id) if dag_id else None
         filters += [Filter("dag_id", "eq", frame.dag.spec.dag_id)] if frame else []
         events, total = audit.EVENTS.page(db, filters, paging.window("-id"))
     return render(caller, "audit.html", frame=frame, events=events, total=total, paging=paging)

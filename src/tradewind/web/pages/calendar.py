@@ -39,9 +39,9 @@ def calendar(
     today = datetime.now(zone).date()
     days: dict[date, Counter[RunState]] = defaultdict(Counter)
     with caller.store.read() as db:
-        frame = frames.find(db, dag_id)
-        usual = frame.latest.date.astimezone(zone).date() if frame.latest else today
-        year = year or (day or usual).year
+        frame = frames.find(caller, db, dag_id)
+        usual = kit.local(frame.latest.date, zone).date() if frame.latest else today
+        year = year or min(max((day or usual).year, _YEARS[0]), _YEARS[-1])
         start, end = datetime(year, 1, 1, tzinfo=zone), datetime(year + 1, 1, 1, tzinfo=zone)
         for moment, state, count in trends.run_counts(db, dag_id, start, end):
             days[moment.astimezone(zone).date()][state] += count

@@ -43,7 +43,7 @@ def code(
     against: Number = None,
 ) -> Response:
     with caller.store.read() as db:
-        frame = frames.find(db, dag_id, run_id)
+        frame = frames.find(caller, db, dag_id, run_id)
         shown = lookup.version(db, dag_id, version or frame.version)
         text = _source(caller, db, dag_id, shown.number)
         other = lookup.version(db, dag_id, against) if against else None

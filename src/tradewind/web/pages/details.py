@@ -22,7 +22,7 @@ def details(
     caller: Annotated[Caller, needs(READ, "DAGs")], dag_id: str, paging: Annotated[Paging, Depends()], q: str = ""
 ) -> Response:
     with caller.store.read() as db:
-        frame = frames.find(db, dag_id)
+        frame = frames.find(caller, db, dag_id)
         spec = lookup.version(db, dag_id, None).spec
         loaded_at = browse.loaded_at(db, frame.dag.path)
     tasks = [task for task in spec.tasks if matches(q, task.task_id, task.operator)]

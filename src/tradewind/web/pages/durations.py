@@ -60,7 +60,7 @@ def durations(
     runs: Annotated[int, Query(ge=1, le=_CHOICES[-1])] = 50,
 ) -> Response:
     with caller.store.read() as db:
-        frame = frames.find(db, dag_id)
+        frame = frames.find(caller, db, dag_id)
         spec = lookup.version(db, dag_id, None).spec
         chosen = [lookup.task(spec, task).task_id] if task else []
         newest, _ = browse.runs(db, [Filter("dag_id", "eq", dag_id)], Window(runs, order=("-execution_date",)))

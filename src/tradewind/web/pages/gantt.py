@@ -55,7 +55,7 @@ def gantt(
 ) -> Response:
     lanes, axis = [], None
     with caller.store.read() as db:
-        frame = frames.find(db, dag_id, run_id)
+        frame = frames.find(caller, db, dag_id, run_id)
         if run := frame.run or frame.latest:
             tries = progress.tries(db, run.pk, past=show != "latest")
             lanes = timeline.lanes(tries, lookup.version(db, dag_id, run.version or None).tasks, datetime.now(UTC))

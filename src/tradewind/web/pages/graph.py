@@ -71,7 +71,7 @@ def graph(
 ) -> Response:
     """`toggle` names the groups that are the other way from what `groups` says."""
     with caller.store.read() as db:
-        frame = frames.find(db, dag_id, run_id)
+        frame = frames.find(caller, db, dag_id, run_id)
         subject = _Subject(caller, db, dag_id, run_id)
         states = subject.states()
     parents = {node.key: node.parent for node in subject.nodes}

@@ -15,7 +15,7 @@ from tradewind.store import progress, runs
 from tradewind.store.database import Db
 from tradewind.web.guard import Caller, needs
 from tradewind.web.pages import frames
-from tradewind.web.pages.kit import DAG, json_reply, moment, page_router, render, zone
+from tradewind.web.pages.kit import DAG, json_reply, local, moment, page_router, render, zone
 
 router = page_router()
 
@@ -40,7 +40,7 @@ class Choice:
 @router.get(DAG)
 def grid(caller: Reader, dag_id: str, choice: Annotated[Choice, Depends()], run: str = "") -> Response:
     with caller.store.read() as db:
-        frame = frames.find(db, dag_id, None)
+        frame = frames.find(caller, db, dag_id, None)
         cells = _cells(caller, db, dag_id, choice)
         if run and not choice.until and all(column["id"] != run for column in cells["runs"]):
             choice.until = lookup.run(db, dag_id, run).date.isoformat()
@@ -99,7 +99,7 @@ def _column(
         "state": run.state,
         "type": run.run_type,
         "version": run.version,
-        "date": f"{run.date.astimezone(viewer_zone):%Y-%m-%d %H:%M}",
+        "date": f"{local(run.date, viewer_zone):%Y-%m-%d %H:%M}",
         "start": run.start_date and run.start_date.isoformat(),
         "end": run.end_date and run.end_date.isoformat(),
         "noted": bool(run.note),

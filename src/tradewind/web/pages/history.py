@@ -60,7 +60,7 @@ def run_overview(
     caller: TaskReader, paging: Page, dag_id: str, run_id: str, q: str = "", state: TaskState | Literal[""] = ""
 ) -> Response:
     with caller.store.read() as db:
-        frame = frames.find(db, dag_id, run_id)
+        frame = frames.find(caller, db, dag_id, run_id)
         assert frame.run
         its = Filter("id", "eq", frame.run.pk)
         filters = [its, *searching(q, "task_id"), *_chosen(state=state)]
@@ -86,7 +86,7 @@ def backfill_list(caller: RunReader, paging: Page) -> Response:
 def _scope(caller: Caller, db: Db) -> tuple[frames.Frame | None, list[Filter]]:
     """From the path alone: the guard does not check a `dag_id` in the query."""
     if dag_id := caller.request.path_params.get("dag_id"):
-        return frames.find(db, dag_id), [Filter("dag_id", "eq", dag_id)]
+        return frames.find(caller, db, dag_id), [Filter("dag_id", "eq", dag_id)]
     return None, visible(caller)
 
 

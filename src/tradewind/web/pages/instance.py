@@ -51,7 +51,7 @@ def instance(
     state: TaskState | Literal[""] = "",
 ) -> Response:
     with caller.store.read() as db:
-        frame, run = frames.find(db, dag_id, run_id), lookup.run(db, dag_id, run_id)
+        frame, run = frames.find(caller, db, dag_id, run_id), lookup.run(db, dag_id, run_id)
         if map_index == UNMAPPED and tasks.is_mapped(db, run.pk, task_id):
             found, total = browse.instances(db, _among(run, [task_id], state), paging.window("map_index"))
             listed = {"instances": [task for _, task in found], "total": total, "paging": paging}

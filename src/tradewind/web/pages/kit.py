@@ -12,7 +12,7 @@ from tradewind.web.api.routing import CarefulRoute
 from tradewind.web.guard import Caller
 from tradewind.web.pages.addresses import DAG, INSTANCE, MAPPED, RUN, run_url, task_url, url
 from tradewind.web.pages.airflow_links import follow_run_in_query
-from tradewind.web.pages.rendering import render, zone
+from tradewind.web.pages.rendering import local, render, zone
 
 __all__ = [
     "DAG",
@@ -22,6 +22,7 @@ __all__ = [
     "Paging",
     "done",
     "json_reply",
+    "local",
     "moment",
     "page_router",
     "render",

@@ -62,6 +62,7 @@ def create(caller: Creator, pool: Entered) -> Response:
 
 @router.get("/pools/edit")
 def edit_form(caller: Editor, name: str = "") -> Response:
+    caller.require(READ, "Pools")
     with caller.store.read() as db:
         return render(caller, "pool_form.html", pool=pools.get(db, name))
 

@@ -46,7 +46,15 @@ def error_page(request: Request, status: int, detail: str) -> Response:
 def zone(caller: Caller) -> tzinfo:
     """The one that the viewer chose, or else the site's."""
     chosen = unquote(caller.request.cookies.get("tradewind_zone", ""))
-    return _zone(chosen) or _zone(caller.store.settings.get("core", "default_timezone")) or UTC
+    return _zone(chosen) or _zone(caller.store.settings.default_ui_timezone) or UTC
+
+
+def local(when: datetime, viewer_zone: tzinfo) -> datetime:
+    """A time within hours of the first or last that there can be may not exist in the zone, and stays as it is."""
+    try:
+        return when.astimezone(viewer_zone)
+    except OverflowError:
+        return when
 
 
 @lru_cache(maxsize=64)
@@ -68,10 +76,7 @@ def _static(name: str) -> str:
 
 
 def _local(when: datetime) -> datetime:
-    try:
-        return when.astimezone(zone(_viewer.get()))
-    except OverflowError:
-        return when
+    return local(when, zone(_viewer.get()))
 
 
 def _time(when: datetime | None) -> Markup:

@@ -32,10 +32,8 @@ async def static_file(name: str) -> Response:
 @router.get(DAG + "/header")
 @router.get(RUN + "/header")
 def header(caller: Annotated[Caller, needs(READ, "DAGs")], dag_id: str, run_id: str | None = None) -> Response:
-    if run_id is not None:
-        caller.require(READ, "DAG Runs", dag_id)
     with caller.store.read() as db:
-        return render(caller, "dag_header.html", frame=frames.find(db, dag_id, run_id))
+        return render(caller, "dag_header.html", frame=frames.find(caller, db, dag_id, run_id))
 
 
 @router.get("/jump")

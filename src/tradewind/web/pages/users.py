@@ -66,6 +66,7 @@ def create(caller: Creator, fields: Entered, password: Field = "") -> Response:
 
 @router.get("/users/edit")
 def edit_form(caller: Editor, name: str = "") -> Response:
+    caller.require(READ, "Users")
     with caller.store.read() as db:
         return render(caller, "user_form.html", person=users.get(db, name), roles=role_service.every(db))
 

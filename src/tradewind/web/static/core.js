@@ -1,8 +1,6 @@
 // What every script shares: addresses, requests, elements, times and keys.
 
-const { root, zone: chosenZone } = document.documentElement.dataset;
-
-export const zone = chosenZone;
+const { root } = document.documentElement.dataset;
 
 /** An address on this site. Ids are escaped as in pages/addresses.py. */
 export function url(segments, query = {}) {
@@ -93,14 +91,6 @@ export function toast(text, kind = "success") {
   const element = el("div", {}, icon(`state-${state}`, `glyph is-${state}`), text);
   document.querySelector(".toasts").append(element);
   setTimeout(() => element.remove(), kind === "success" ? 4000 : 10000);
-}
-
-let clock;
-
-/** As 2024-01-31 18:30:00, in the viewer's zone. */
-export function formatTime(when) {
-  clock ??= new Intl.DateTimeFormat("sv-SE", { timeZone: zone, dateStyle: "short", timeStyle: "medium" });
-  return clock.format(new Date(when));
 }
 
 export function formatDuration(seconds) {

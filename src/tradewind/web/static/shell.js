@@ -1,6 +1,6 @@
 // The frame around every page: the jump-to box, the theme, the time zone and the keys.
 
-import { el, fetchHtml, icon, on, shortcut, shortcuts, toast, url, zone } from "./core.js";
+import { el, fetchHtml, icon, on, shortcut, shortcuts, toast, url } from "./core.js";
 import { showDialog } from "./dialogs.js";
 
 function remember(name, value) {
@@ -59,6 +59,7 @@ function jump() {
 }
 
 function chooseZone() {
+  const { zone } = document.documentElement.dataset;
   const local = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const remarks = { [local]: "This computer's", [zone]: "Current" };
   const names = [...new Set([zone, "UTC", local, ...Intl.supportedValuesOf("timeZone")])];

@@ -67,7 +67,8 @@ def start(work: Work) -> Effect:
         return Effect("Every date in the range has a run already. Choose what to run again.", lines=lines)
     amount = count(number, "run")
     later = f" It leaves out {count(plan.not_due, 'date')} whose time has not come." if plan.not_due else ""
-    return Effect(f"The backfill has {amount}.{later}", f"Started a backfill of {amount}.", apply, lines)
+    fates = [(str(each.name), each.fate) for each in lines]
+    return Effect(f"The backfill has {amount}.{later}", f"Started a backfill of {amount}.", apply, lines, pinned=fates)
 
 
 @action("backfills/cancel", EDIT, "DAG Runs")

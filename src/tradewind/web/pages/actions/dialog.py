@@ -15,7 +15,7 @@ from fastapi import Depends, Request, Response
 from starlette.datastructures import ImmutableMultiDict
 
 from tradewind.model import naming
-from tradewind.model.access import DELETE, EDIT
+from tradewind.model.access import CREATE, DELETE, EDIT, READ
 from tradewind.model.errors import ConflictError, UserError
 from tradewind.model.records import UNMAPPED, Run, TaskInstance
 from tradewind.service import lookup
@@ -55,14 +55,14 @@ class Effect:
     outcome: str = ""  # said once it has
     apply: Callable[[], object] | None = None  # None if there is nothing to do. It may return where to go next.
     lines: list[Line] = field(default_factory=list)
-    exact: bool = False  # refuse if the lines are no longer those that were previewed
+    pinned: list[Any] = field(default_factory=list)  # refuse if these are no longer what they were in the preview
     warning: str = ""
     run: Run | None = None  # one to describe in words
     deleted: list[Run] = field(default_factory=list)  # whose logs go, once the change is committed
 
     @property
     def digest(self) -> str:
-        return str(naming.number(repr(sorted((each.heading, each.name) for each in self.lines)))) if self.exact else ""
+        return str(naming.number(repr(sorted(self.pinned)))) if self.pinned else ""
 
 
 class Work(ExitStack):
@@ -80,6 +80,8 @@ class Work(ExitStack):
         self.dag_ids = list(dict.fromkeys(each.dag_id for each in self.targets))
         for dag_id in self.dag_ids:
             caller.require(*permission, dag_id)
+            if permission[0] != CREATE and permission[1] != "DAGs":  # the dialog shows their states and notes
+                caller.require(READ, permission[1], dag_id)
 
     @cached_property
     def db(self) -> Db:
@@ -161,6 +163,11 @@ def carry_out(work: Work, plan: Planner) -> Response:
 def instance_line(run: Run, instance: TaskInstance, fate: str = "") -> Line:
     index = "" if instance.map_index == UNMAPPED else f" [{instance.map_index}]"
     return Line(f"{run.dag_id} · {run.run_id}", instance.task_id + index, instance.state, fate)
+
+
+def names(lines: Iterable[Line]) -> list[tuple[str, str | datetime]]:
+    """Without their states, which change all the time in a run that is active."""
+    return [(each.heading, each.name) for each in lines]
 
 
 def run_line(run: Run, fate: str = "") -> Line:

@@ -5,7 +5,7 @@ from tradewind.model.states import RunState
 from tradewind.service import runs, tasks
 from tradewind.store import runs as stored
 from tradewind.web.api.routing import require_all
-from tradewind.web.pages.actions.dialog import Effect, Work, action, instance_line, run_line
+from tradewind.web.pages.actions.dialog import Effect, Work, action, instance_line, names, run_line
 from tradewind.web.pages.actions.tasks import cleared_lines
 from tradewind.web.pages.kit import url
 from tradewind.web.pages.words import count
@@ -28,7 +28,7 @@ def clear(work: Work) -> Effect:
 
     lines, amount = cleared_lines(touched), count(len(chosen), "run")
     summary = f"{count(len(lines), 'task instance')} in {amount} will run again."
-    return Effect(summary, f"Cleared {amount}.", apply, lines, exact=True)
+    return Effect(summary, f"Cleared {amount}.", apply, lines, pinned=names(lines))
 
 
 @action("runs/mark", EDIT, "DAG Runs")

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from tradewind.model.access import EDIT
-from tradewind.model.errors import UserError
+from tradewind.model.errors import NotFoundError, UserError
 from tradewind.model.records import Run, TaskInstance
 from tradewind.model.requests import FindRuns
 from tradewind.model.states import TaskState
 from tradewind.service import lookup, relatives, tasks
 from tradewind.store import runs
 from tradewind.web.api.routing import require_all
-from tradewind.web.pages.actions.dialog import Effect, Line, Work, action, instance_line
+from tradewind.web.pages.actions.dialog import Effect, Line, Work, action, instance_line, names
 from tradewind.web.pages.words import count
 
 _MOST_RUNS = 1000  # they are changed in one transaction, which holds up the scheduler
@@ -43,7 +43,7 @@ def clear(work: Work) -> Effect:
     if not lines:
         return Effect("No task instance matches, so there is nothing to clear.")
     amount, where = count(len(lines), "task instance"), count(len({each.run.pk for each in touched}), "run")
-    return Effect(f"{amount} in {where} will run again.", f"Cleared {amount}.", apply, lines, exact=True)
+    return Effect(f"{amount} in {where} will run again.", f"Cleared {amount}.", apply, lines, pinned=names(lines))
 
 
 @action("tasks/mark", EDIT, "Task Instances")
@@ -67,11 +67,16 @@ def mark(work: Work) -> Effect:
     if not lines:
         return Effect(f"Everything chosen is already in the state {state}.")
     amount = count(sum(len(each.marked) for _, each in markings), "task instance")
-    return Effect(f"{amount} will be marked {state}.", f"Marked {amount} {state}.", apply, lines)
+    reached = [run.pk for run, _ in markings]  # not the instances: those that are running drop out as they end
+    return Effect(f"{amount} will be marked {state}.", f"Marked {amount} {state}.", apply, lines, pinned=reached)
 
 
 def _noted(work: Work) -> list[tuple[Run, list[TaskInstance]]]:
-    return [(run, relatives.covers(named, lookup.instances(work.db, run))) for run, named in _named(work)]
+    found = [(run, relatives.covers(named, lookup.instances(work.db, run))) for run, named in _named(work)]
+    for run, instances in found:
+        if not instances:
+            raise NotFoundError(f"Run {run.run_id!r} no longer has that task instance. Reload the page.")
+    return found
 
 
 def _present_note(work: Work) -> dict[str, Any]:
@@ -126,5 +131,5 @@ def _with_other_runs(work: Work) -> list[tuple[Run, set[relatives.Target]]]:
 
 
 def _record(work: Work, event: str, run: Run, task_ids: Iterable[str], **facts: Any) -> None:
-    names = sorted(set(task_ids))
-    work.record(event, run, **({"task_id": names[0]} if len(names) == 1 else {"task_ids": names}), **facts)
+    ids = sorted(set(task_ids))
+    work.record(event, run, **({"task_id": ids[0]} if len(ids) == 1 else {"task_ids": ids}), **facts)
