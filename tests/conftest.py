@@ -2,8 +2,11 @@ import os
 
 import pytest
 
+from tests.services.kubernetes import kubernetes  # noqa: F401
 from tests.services.mariadb import mariadb  # noqa: F401
 from tests.services.postgres import postgres  # noqa: F401
+from tests.services.rabbitmq import rabbitmq  # noqa: F401
+from tests.services.redis import redis  # noqa: F401
 from tests.site import Site
 
 

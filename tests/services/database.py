@@ -21,6 +21,16 @@ def require(program, *folders):
     return Path(found)
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class DatabaseServer:
     """On 127.0.0.1. It can be stopped and started again, and keeps its port and its data."""
 
@@ -34,8 +44,7 @@ class DatabaseServer:
             nobody = pwd.getpwnam("nobody")
             self.account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self._numbers = count()
         subprocess.run(self.installer(), cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.account)
         self.start()

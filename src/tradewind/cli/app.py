@@ -17,6 +17,8 @@ _COMMANDS = {
     "scheduler": ("scheduler:scheduler", "Load DAG files, and schedule and run their tasks."),
     "webserver": ("server:webserver", "Serve the REST API."),
     "api-server": ("server:api_server", "The same as webserver."),
+    "celery": ("workers:celery", "Start or stop a Celery worker."),
+    "run-ticket": ("workers:run_ticket", "Run one queued task, as a pod does."),
     "dags": ("dags:dags", "List, trigger, pause, test and delete DAGs."),
     "tasks": ("tasks:tasks", "Inspect, test and clear tasks, and read their logs."),
     "backfill": ("backfill:backfill", "Run a DAG for a range of past dates."),

@@ -9,8 +9,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from tradewind.cli import site
 from tradewind.cli.clearing import label
+from tradewind.cli.foreground import log_to_stderr
 from tradewind.cli.output import count, note
-from tradewind.cli.scheduler import log_to_stderr
 from tradewind.model.records import Backfill
 from tradewind.model.states import ACTIVE, RunState, TaskState
 from tradewind.scheduler.main import follow

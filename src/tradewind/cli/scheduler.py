@@ -1,14 +1,11 @@
 """`tradewind scheduler`, what it shares with the server's commands, and the command that checks on it."""
 
-import fcntl
 import logging
 import os
 import re
 import socket
-import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -16,48 +13,17 @@ from sqlalchemy.exc import OperationalError
 
 from tradewind import settings
 from tradewind.cli import options, site
+from tradewind.cli.foreground import in_foreground, log_to_stderr, pid_file
 from tradewind.cli.output import note
 from tradewind.model.errors import ConflictError, NotFoundError
 from tradewind.store import keys
 from tradewind.store.database import Store
 
-_FOREGROUND = "Tradewind runs in the foreground. Leave it to systemd, a container or nohup to detach it."
-_FORMAT = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
 _ANY_ARGUMENTS = {"ignore_unknown_options": True, "allow_extra_args": True}
-_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 # What waiting will not mend. PostgreSQL gives no code with a refused connection.
 _REFUSAL = re.compile("authentication failed|no password|pg_hba|does not exist|denied|Unknown database")
 
 _log = logging.getLogger("tradewind")
-
-
-class _Stderr(logging.Handler):
-    """Looks the stream up each time, because a progress bar replaces it while it is shown."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        try:
-            print(self.format(record), file=sys.stderr, flush=True)
-        except OSError:
-            self.handleError(record)
-
-
-def log_to_stderr(level: str) -> None:
-    _log.setLevel("DEBUG" if click.get_current_context().meta.get("verbose") else level)
-    _log.handlers, _log.propagate = [_Stderr()], False
-    _log.handlers[0].setFormatter(_FORMAT)
-
-
-def in_foreground(command: options.Function) -> options.Function:
-    """The options of a command that runs until it is stopped."""
-    for option in (
-        options.refused("--stderr", value=True, because=_FOREGROUND),
-        options.refused("--stdout", value=True, because=_FOREGROUND),
-        options.refused("-D", "--daemon", because=_FOREGROUND),
-        click.option("--pid", type=_NEW_FILE, help="Keep the process id in this file while it runs."),
-        click.option("-l", "--log-file", type=_NEW_FILE, help="Also append the log to this file."),
-    ):
-        command = option(command)
-    return command
 
 
 @click.command(cls=options.Command)
@@ -81,32 +47,13 @@ def scheduler(log_file: Path | None, pid: Path | None, subdir: Path | None, num_
     schedule(start(pid=pid, log_files=[log_file]))
 
 
-@contextmanager
-def _pid_file(path: Path) -> Iterator[None]:
-    with path.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ConflictError(f"{path} belongs to a process that is running. Give this one another.") from None
-        file.truncate(0)
-        print(os.getpid(), file=file, flush=True)
-        try:
-            yield
-        finally:
-            path.unlink(missing_ok=True)
-
-
 def start(*, upgrade: bool = False, pid: Path | None = None, log_files: Sequence[Path | None] = ()) -> Store:
     if pid:
-        click.get_current_context().with_resource(_pid_file(pid))
+        click.get_current_context().with_resource(pid_file(pid))
     current = settings.current()
     current.check()
     level = current.get("logging", "logging_level").strip().upper()
-    log_to_stderr(level if level in logging.getLevelNamesMapping() else "INFO")
-    for path in log_files:
-        if path and str(path) != "-":
-            _log.addHandler(logging.FileHandler(path, encoding="utf-8"))
-            _log.handlers[-1].setFormatter(_FORMAT)
+    log_to_stderr(level if level in logging.getLevelNamesMapping() else "INFO", log_files)
     return _await_store(upgrade=upgrade)
 
 

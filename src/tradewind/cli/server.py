@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from tradewind.cli import options, scheduler, site
+from tradewind.cli.foreground import in_foreground
 from tradewind.service import roles, users
 from tradewind.store import users as stored
 from tradewind.store.database import Store
@@ -41,7 +42,7 @@ def standalone(host: str | None, port: int | None) -> None:
 @click.option("--proxy-headers", is_flag=True, help="Believe X-Forwarded-For and -Proto from $FORWARDED_ALLOW_IPS.")
 @click.option("-A", "--access-logfile", type=options.FILE, help="Log each request to this file, or for - to stdout.")
 @click.option("-E", "--error-logfile", type=options.FILE, hidden=True)
-@scheduler.in_foreground
+@in_foreground
 @click.option("--apps", type=click.Choice(["all", "core", "core,execution"]), hidden=True, expose_value=False)
 @click.option("--inherit", type=int, hidden=True)
 @options.accepted("-w", "--workers", value=True)

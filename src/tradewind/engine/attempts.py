@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from tradewind.engine.retries import retry_delay
 from tradewind.model.jobs import Callback, Died, Fired, Launch, NotStarted, Outcome, Result, Watch
 from tradewind.model.records import TaskInstance
 from tradewind.model.spec import TaskSpec
-from tradewind.model.states import RunState, TaskState
+from tradewind.model.states import UNDER_WAY, RunState, TaskState
 
 if TYPE_CHECKING:
     from tradewind.engine.runs import LiveRun
@@ -43,7 +43,7 @@ class Attempts:
         for task in stored:
             if task.launch:
                 self._track_launch(task)
-                if task.state is not TaskState.RUNNING:
+                if task.state not in UNDER_WAY:
                     self._revoke(task)
             elif task.state is TaskState.DEFERRED and task.deferral and task.deferral.trigger:
                 self._track_watch(task)
@@ -96,16 +96,25 @@ class Attempts:
     def launch(self, task: TaskInstance) -> None:
         """Its slots are free."""
         node = self.run.progress.nodes[task.task_id]
-        self.run.move(task, TaskState.RUNNING)
+        remote = self.shared.remote(node.spec.executor)
+        self.run.move(task, TaskState.QUEUED if remote else TaskState.RUNNING)
         if not task.mid_try:
             self._begin_try(task, node.spec)
+            if remote:
+                task.start_date = None
         if task.deferral is None and (task.try_number > 1 or task.reschedules):
             self.shared.out.stale_xcoms.append(task)
-        task.launch, task.worker, task.version = self.shared.new_id(), self.shared.worker, self.run.record.version
+        task.launch, task.version = self.shared.new_id(), self.run.record.version
+        task.worker = None if remote else self.shared.worker
         task.pool, task.wake_at, task.error = node.spec.pool, None, None
         self._track_launch(task)
         work = Launch(self.run.record, task, node.lengths or {})
         self.shared.out.starts.append(Start(task.launch, work, node.spec, self.run.revision))
+
+    def claimed(self, task: TaskInstance, worker: str, at: datetime) -> None:
+        if task.state is TaskState.QUEUED:
+            self.run.move(task, TaskState.RUNNING)
+            transitions.claim(task, worker, at)
 
     def ended(self, job_id: str, task: TaskInstance, result: Result) -> None:
         self._untrack(job_id)
@@ -118,7 +127,7 @@ class Attempts:
         self._hold(task, ())
         if task.state is TaskState.RESTARTING:
             self.run.move(task, TaskState.NONE)
-        elif task.state is TaskState.RUNNING:
+        elif task.state in UNDER_WAY:
             self._launch_ended(task, result)
         if self.run.record.state is not RunState.RUNNING:
             self.run.dag.stopped(self.run)
@@ -126,7 +135,7 @@ class Attempts:
     def moved(self, task: TaskInstance, before: TaskState) -> None:
         if before in _SLEEPING:
             self._wake(task)
-        if task.launch:
+        if task.launch and task.state is not TaskState.RUNNING:
             self._revoke(task)
         self.resume(task)
 
@@ -142,7 +151,7 @@ class Attempts:
                 if not task.reschedules and task.deferral is None:
                     task.try_number -= 1
                     task.start_date = None
-                task.error, task.wake_at = cause, self.shared.now + RESEND_DELAY
+                task.error, task.wake_at = cause, self.shared.now + timedelta(seconds=result.delay)
                 self.run.move(task, TaskState.UP_FOR_RESCHEDULE)
 
     def _apply(self, task: TaskInstance, outcome: Outcome) -> None:

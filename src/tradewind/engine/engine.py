@@ -15,7 +15,7 @@ from tradewind.engine.runs import LiveRun
 from tradewind.engine.shared import Duty, Shared, missing_pool
 from tradewind.model.jobs import Result
 from tradewind.model.records import Backfill, DagRecord, Pool, Run, TaskInstance
-from tradewind.model.spec import AssetRef
+from tradewind.model.spec import AssetRef, TaskSpec
 from tradewind.model.states import RunState, TaskState
 
 
@@ -79,6 +79,19 @@ class Engine:
 
     def set_worker(self, worker: str) -> None:
         self._shared.worker = worker
+
+    def set_remote(self, remote: Callable[[str | None], bool]) -> None:
+        self._shared.remote = remote
+
+    def job_claimed(self, job_id: str, worker: str, at: datetime) -> None:
+        self._open_runs()
+        if entry := self._shared.jobs.get(job_id):
+            entry[0].claimed(entry[1], worker, at)
+
+    def job_waits(self, job_id: str, reason: str) -> None:
+        if queued := self.queued(job_id):
+            self._shared.out.change(queued[1])
+            queued[1].error = reason
 
     def job_ended(self, job_id: str, result: Result) -> None:
         """A result that comes twice, or for a job that nobody waits for any more, is ignored."""
@@ -159,6 +172,14 @@ class Engine:
     def jobs_out(self) -> dict[str, TaskInstance]:
         """The launches and watches whose results it waits for."""
         return {job_id: task for job_id, (_, task) in self._shared.jobs.items()}
+
+    def queued(self, job_id: str) -> tuple[Run, TaskInstance, TaskSpec] | None:
+        """None unless it is a launch that waits for a worker."""
+        self._open_runs()
+        attempts, task = self._shared.jobs.get(job_id) or (None, None)
+        if attempts is None or task is None or task.state is not TaskState.QUEUED:
+            return None
+        return attempts.run.record, task, attempts.run.progress.nodes[task.task_id].spec
 
     @property
     def launches(self) -> int:

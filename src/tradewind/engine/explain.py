@@ -17,6 +17,9 @@ def reasons(run: LiveRun, task: TaskInstance) -> list[Reason]:
         return []
     if not run.active:
         return [Reason("run_ended", f"Its run has ended in {run.record.state}. Clear the task to run it.")]
+    if task.state is TaskState.QUEUED:
+        queue = run.progress.nodes[task.task_id].spec.queue
+        return [Reason("worker", f"It waits for a worker, in the queue {queue!r}. {task.error or ''}".strip())]
     found = [run.dag.obstacle(run) if run.record.state is RunState.QUEUED else None]
     if task.state is TaskState.RESTARTING:
         found.append(Reason("stopping", "It was cleared, and its old process is being stopped."))

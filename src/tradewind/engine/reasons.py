@@ -19,6 +19,7 @@ Kind = Literal[
     "max_active_tis_per_dag",
     "max_active_tis_per_dagrun",
     "scheduler",
+    "worker",
 ]
 
 

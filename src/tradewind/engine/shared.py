@@ -36,6 +36,7 @@ class Shared:
     duty: Duty
     draining: bool = False
     worker: str | None = None
+    remote: Callable[[str | None], bool] = lambda _: False  # whether tasks that name this executor are queued
     out: Decisions = field(default_factory=Decisions)
     timers: Timers = field(default_factory=Timers)
     pools: dict[str, Limit] = field(default_factory=dict)

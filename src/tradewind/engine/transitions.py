@@ -12,7 +12,7 @@ _CUT_SHORT = {State.SKIPPED, State.FAILED, State.REMOVED}
 LEGAL: dict[State, set[State]] = {
     State.NONE: {State.SCHEDULED, State.UPSTREAM_FAILED, State.SUCCESS, *_CUT_SHORT},
     State.SCHEDULED: {State.QUEUED, State.RUNNING, State.NONE, State.UPSTREAM_FAILED, *_CUT_SHORT},
-    State.QUEUED: {State.RUNNING, State.UP_FOR_RESCHEDULE, *_CUT_SHORT},
+    State.QUEUED: {State.RUNNING, State.UP_FOR_RETRY, State.UP_FOR_RESCHEDULE, *_CUT_SHORT},
     State.RUNNING: {State.SUCCESS, State.UP_FOR_RETRY, State.UP_FOR_RESCHEDULE, State.DEFERRED, *_CUT_SHORT},
     State.RESTARTING: {State.NONE, *_CUT_SHORT},
     State.UP_FOR_RETRY: {State.NONE, *_CUT_SHORT},
@@ -40,6 +40,11 @@ def forget_try(task: TaskInstance) -> None:
     task.start_date = task.end_date = task.wake_at = task.deferral = None
     task.map_length = task.skips = task.error = task.rendered = None
     task.reschedules = 0
+
+
+def claim(task: TaskInstance, worker: str, now: datetime) -> None:
+    """A remote worker has taken it. Time in the queue is no part of a try."""
+    task.worker, task.start_date, task.error = worker, task.start_date or now, None
 
 
 def clear(task: TaskInstance, retries: int) -> None:

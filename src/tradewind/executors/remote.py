@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Protocol
 
@@ -15,6 +16,8 @@ from tradewind.settings import Settings
 LOCAL = ("LocalExecutor", "SequentialExecutor")
 # Each is in the module that is named after its extra.
 EXTRAS = {"CeleryExecutor": "celery", "DaskExecutor": "dask", "KubernetesExecutor": "kubernetes"}
+
+_PACKAGE = Path(__file__).parents[1]  # which has the example DAGs
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +63,11 @@ class RemoteExecutor:
         """Leave running tasks alone: the next scheduler adopts them."""
 
 
-def create(name: str, settings: Settings) -> RemoteExecutor:
+def create_all(settings: Settings) -> dict[str, RemoteExecutor]:
+    return {name: _create(name, settings) for name in set(settings.executors.values()).difference(LOCAL)}
+
+
+def _create(name: str, settings: Settings) -> RemoteExecutor:
     if name not in EXTRAS:
         raise UserError(
             f"[core] executor names {name!r}. Give one of {', '.join([*LOCAL, *EXTRAS])}, or several with commas "
@@ -71,6 +78,23 @@ def create(name: str, settings: Settings) -> RemoteExecutor:
     except ImportError as error:
         raise missing_extra(name, EXTRAS[name], error) from None
     return executor
+
+
+def portable_path(settings: Settings, path: str) -> str:
+    """A worker's DAG files may be in another place than the scheduler's."""
+    for name, folder in _places(settings).items():
+        if path.startswith(f"{folder}/"):
+            return name + path.removeprefix(str(folder))
+    return path
+
+
+def own_path(settings: Settings, portable: str) -> str:
+    name, _, rest = portable.partition("/")
+    return f"{_places(settings)[name]}/{rest}" if name else portable
+
+
+def _places(settings: Settings) -> dict[str, Path]:
+    return {"dags": settings.dags_folder, "plugins": settings.plugins_folder, "tradewind": _PACKAGE}
 
 
 def missing_extra(what: str, extra: str, error: ImportError) -> UserError:

@@ -167,6 +167,7 @@ class NotStarted(_Tagged):
 
     cause: str
     file_differs: bool = False  # from what the loader found
+    delay: float = 1  # seconds to wait before that
 
 
 Result = Loaded | Outcome | Fired | Slots | Done | Died | NotStarted

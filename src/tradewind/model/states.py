@@ -19,6 +19,7 @@ class TaskState(StrEnum):
     REMOVED = "removed"
 
 
+UNDER_WAY = frozenset({TaskState.QUEUED, TaskState.RUNNING})
 FAILURES = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})
 FINISHED = FAILURES | {TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED}
 

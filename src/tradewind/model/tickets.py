@@ -24,6 +24,7 @@ class Standing(Struct, kw_only=True):
 
     id: str
     executor: str
+    lease: float  # for how many seconds its worker may be silent
     worker: str | None = None  # who has claimed it
     claimed_at: datetime | None = None
     beats: int = 0

@@ -42,6 +42,7 @@ class Orders(_Message):
     jobs: list[Job] = []
     stops: list[tuple[str, TaskState | None]] = []
     committed: list[str] = []  # jobs whose results it can forget
+    leases: list[tuple[str, float, float]] = []  # when to stop a job and when to kill it, by `time.monotonic`
 
 
 class Reply(_Message):

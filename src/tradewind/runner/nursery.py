@@ -204,7 +204,11 @@ class Nursery:
         if summary.error or summary.digest != code.digest:
             process.kill()
             process.release()
-            problem = f"does not load: {summary.error.message}" if summary.error else "has just changed."
+            problem = (
+                f"does not load: {summary.error.message}"
+                if summary.error
+                else "is not the version that the scheduler loaded."
+            )
             self._fail(customers, f"{code.path} {problem}")
             return
         self._no_longer_under_way(customers)

@@ -85,6 +85,12 @@ class LogFile:
         self._failed = False
         self._unwritten = ""
 
+    @classmethod
+    def add_note(cls, path: str, message: str, level: str) -> None:
+        file = cls(path)
+        file.note(message, level)
+        file.close()
+
     def write(self, text: str, *, lazily: bool = False) -> None:
         self._line_open = not text.endswith("\n")
         if self._echo:

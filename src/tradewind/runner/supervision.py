@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import signal
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,7 @@ from tradewind.runner.output import LogFile
 from tradewind.runner.processes import Process
 
 _AFTER_A_STOP = 30  # for the callbacks of a task that has already obeyed a stop
+_CUT_OFF = "It was stopped because its worker has lost touch with the site"
 
 
 @dataclass(slots=True)
@@ -45,6 +47,7 @@ class Attempt:
         self._held: Outcome | None = None
         self._interrupted: str | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._lease: list[asyncio.TimerHandle] = []
         self._over = False
 
     def begin(self, process: Process) -> None:
@@ -66,6 +69,26 @@ class Attempt:
 
     def refuse(self, cause: str) -> None:
         self._finish(NotStarted(cause, file_differs=True))
+
+    def keep_until(self, stop_at: float, kill_at: float) -> None:
+        """Unless this is called again, it is dead before the site gives it up, whatever becomes of the caller."""
+        self._end_lease()
+        loop, now = asyncio.get_running_loop(), time.monotonic()
+        self._lease = [loop.call_later(stop_at - now, self._cut_off), loop.call_later(kill_at - now, self._kill)]
+
+    def _cut_off(self) -> None:
+        if self._process is None:
+            self._finish(NotStarted(f"{_CUT_OFF}."))
+        elif not self._interrupted and not self._held:
+            self._interrupt(signal.SIGTERM, _CUT_OFF)
+
+    def _kill(self) -> None:
+        if self._process:
+            self._process.kill()
+
+    def _end_lease(self) -> None:
+        for timer in self._lease:
+            timer.cancel()
 
     def stop(self, state: TaskState | None) -> None:
         self.stopped_as = state
@@ -118,6 +141,8 @@ class Attempt:
             return
         self._over = True
         self._after(None)
+        if self._lease:
+            self._end_lease()
         if self._log:
             if isinstance(result, Died):
                 self._log.note(result.cause, "ERROR")

@@ -119,6 +119,9 @@ class Supervisor:
                 self._start(job)
         for job_id, state in orders.stops:
             self._stop(job_id, state)
+        for job_id, stop_at, kill_at in orders.leases:
+            if job_id in self._attempts:
+                self._attempts[job_id].keep_until(stop_at, kill_at)
 
     def _start(self, job: Job) -> None:
         assert self._workshop is not None

@@ -10,9 +10,9 @@ from sqlalchemy.exc import OperationalError
 
 from tradewind.engine.decisions import Decisions
 from tradewind.engine.shared import Duty
+from tradewind.executors import remote
 from tradewind.executors.local import LocalExecutor
-from tradewind.model.errors import UserError
-from tradewind.model.states import RunState, TaskState
+from tradewind.model.states import UNDER_WAY, RunState, TaskState
 from tradewind.scheduler.lease import DeposedError, Lease
 from tradewind.scheduler.scheduler import Role, Scheduler
 from tradewind.service.snapshot import parallelism
@@ -20,7 +20,6 @@ from tradewind.store.database import Store
 
 log = logging.getLogger(__name__)
 
-_EXECUTORS = ("LocalExecutor", "SequentialExecutor")
 _STANDBY_POLL = 0.25
 
 
@@ -44,11 +43,8 @@ class Candidate:
     def __init__(
         self, store: Store, role: Role, interrupted: Callable[[], None] = lambda: None, *, echo: bool = False
     ) -> None:
-        if not store.scratch and store.settings.executor not in _EXECUTORS:
-            raise UserError(
-                f"[core] executor is {store.settings.executor}, and Tradewind has only {' and '.join(_EXECUTORS)} so "
-                "far. Set TRADEWIND__CORE__EXECUTOR=LocalExecutor."
-            )
+        if not store.scratch:
+            remote.create_all(store.settings)  # a standby must not find out that it cannot lead only when it has to
         self.signals = 0
         self._store = store
         self._role = role
@@ -130,7 +126,7 @@ class Candidate:
 
 def _narrate(decisions: Decisions) -> None:
     for task, before in decisions.changed.values():
-        if before is TaskState.RUNNING and task.error and task.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY):
+        if before in UNDER_WAY and task.error and task.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY):
             log.warning("Task %s is %s after try %d: %s", task.task_id, task.state, task.try_number, task.error)
     for run in decisions.ended_runs:
         level = logging.INFO if run.state is RunState.SUCCESS else logging.WARNING

@@ -18,14 +18,17 @@ from tradewind.engine.shared import Duty
 from tradewind.executors.base import Executor
 from tradewind.loader.scanning import Differences
 from tradewind.loader.watching import Watcher
+from tradewind.model import naming
 from tradewind.model.jobs import FileRecord
 from tradewind.model.requests import Request
 from tradewind.runner.messages import Orders, Printed, Question, Reply, Report, ToScheduler, Welcome
 from tradewind.scheduler import commit
+from tradewind.scheduler.fleet import Fleet
 from tradewind.scheduler.lease import DeposedError, Lease
 from tradewind.scheduler.step import Memory
 from tradewind.service import requests
 from tradewind.service.errands import reply_to
+from tradewind.service.log_archive import Archive, archive_of
 from tradewind.store import site
 from tradewind.store.database import Db, Store
 
@@ -56,6 +59,9 @@ class Scheduler:
         self._role = role
         self._loop = asyncio.get_running_loop()
         self._over: asyncio.Future[None] = self._loop.create_future()
+        self._fleet = Fleet(store, self._soon)
+        self._archive = archive_of(store)
+        self._logs: dict[str, str] = {}  # of the jobs that are out, if they are to be archived
         self._memory: Memory | None = None
         self._watcher: Watcher | None = None
         self._connected = False
@@ -74,6 +80,7 @@ class Scheduler:
         """Returns once it has drained. Raises DeposedError if another scheduler takes over."""
         with ExitStack() as undo:
             undo.callback(self._executor.close)
+            undo.callback(self._fleet.close)
             undo.enter_context(self._store.bell.listening(self._soon))
             if self._role.watches_files:
                 self._watcher = Watcher(self._store.settings, self._known_files, self._files_changed)
@@ -95,12 +102,14 @@ class Scheduler:
 
     @property
     def running_tasks(self) -> int:
-        return self._memory.engine.launches if self._memory else 0
+        """On this machine. Those on remote workers need no scheduler, so nothing waits for them."""
+        return max(0, self._memory.engine.launches - len(self._memory.remote.out)) if self._memory else 0
 
     def _tick(self) -> None:
         self._beat_due, self._failing = True, False
         if self._memory:
             self._memory.outbox.retry()
+            self._memory.remote.review()
             if self._watcher and not self._draining:
                 self._memory.loader.review()
         self._step()
@@ -196,8 +205,15 @@ class Scheduler:
         assert self._worker is not None
         role = self._role
         memory = self._memory = Memory(
-            db, self._lease.revision, role.parallelism, role.duty, self._worker, set(self._at_worker)
+            db, self._lease.revision, role.parallelism, role.duty, self._worker, set(self._at_worker), self._fleet
         )
+        if self._archive:
+            adopted = memory.engine.jobs_out().items()
+            self._logs.update(
+                (job_id, naming.log_name(task, task.try_number))
+                for job_id, task in adopted
+                if job_id in self._at_worker
+            )
         if self._watcher:
             memory.rescan = self._watcher.rescan
             memory.rescan()
@@ -215,14 +231,23 @@ class Scheduler:
             self._executor.send(orders)
         for reply in replies:
             self._executor.send(reply)
+        memory.remote.committed()
+        if self._archive:
+            self._archive_logs(self._archive, orders)
         self._role.committed(decisions)
 
-        if self._draining and not memory.engine.launches and not memory.outbox.sent:
+        if self._draining and not self.running_tasks and not memory.outbox.sent:
             self._over.set_result(None)
-        elif memory.notices:
+        elif memory.notices or memory.remote.changed:
             self._soon()
         else:
             self._set_alarm(memory.engine.next_wake())
+
+    def _archive_logs(self, archive: Archive, orders: Orders) -> None:
+        self._logs.update((job.id, job.log) for job in orders.jobs if job.log)
+        for job_id in orders.committed:
+            if name := self._logs.pop(job_id, None):
+                archive.keep(name)
 
     def _set_alarm(self, when: datetime | None) -> None:
         if self._alarm and self._alarm[0] == when:

@@ -16,15 +16,19 @@ from tradewind.model.jobs import Died, NotStarted, Outcome
 from tradewind.model.notices import (
     AssetsArrived,
     DagChanged,
+    LaunchChanged,
     Notice,
     PoolsChanged,
     RescanWanted,
     RunChanged,
     ValueChanged,
 )
+from tradewind.model.states import TaskState
 from tradewind.runner.messages import Orders, Report
 from tradewind.scheduler import commit
+from tradewind.scheduler.fleet import Fleet
 from tradewind.scheduler.orders import JobMaker, Outbox
+from tradewind.scheduler.remote import RemoteLaunches
 from tradewind.service.snapshot import Mirror
 from tradewind.store.database import Db
 
@@ -34,13 +38,16 @@ log = logging.getLogger(__name__)
 class Memory:
     """A disposable copy of the store. If a commit fails, it is thrown away and a new one is built."""
 
-    def __init__(self, db: Db, revision: int, parallelism: int, duty: Duty, worker: str, at_worker: set[str]) -> None:
+    def __init__(
+        self, db: Db, revision: int, parallelism: int, duty: Duty, worker: str, at_worker: set[str], fleet: Fleet
+    ) -> None:
         """`at_worker` has the jobs that the supervisor is running, or has a result for."""
         new_id = map(f"{secrets.token_hex(6)}-{{}}".format, count()).__next__
         self.engine = Engine(datetime.now(UTC), parallelism, new_id, duty)
         self.engine.set_worker(worker)
         self.loader = Loader(db, new_id)
         self.outbox = Outbox(db, self.engine, at_worker)
+        self.remote = RemoteLaunches(db, self.engine, fleet)
         self.rescan: Callable[[], None] = lambda: None
         self.notices: list[Notice] = []  # of its own writes, for the next step
         self._jobs = JobMaker(self.engine, self.loader, revision, db.store.settings.import_timeout)
@@ -53,7 +60,7 @@ class Memory:
         self._lost = [
             Report(job_id, NotStarted("It never reached its supervisor.") if task.worker == worker else _LOST)
             for job_id, task in out.items()
-            if task.launch == job_id and job_id not in at_worker
+            if task.launch == job_id and job_id not in at_worker and job_id not in self.remote.out
         ]
 
     def step(self, db: Db, revision: int, reports: list[Report]) -> tuple[Decisions, Orders]:
@@ -67,7 +74,7 @@ class Memory:
         if self.notices or db.notices:
             self._catch_up(db, revision, [*self.notices, *db.notices])
         db.notices.clear()
-        for report in results:
+        for report in results + self.remote.collect(db):
             self._ended(db, report)
 
         decisions = engine.decide()
@@ -95,6 +102,8 @@ class Memory:
                 case ValueChanged(name):
                     self._jobs.values_changed = revision
                     self.loader.value_changed(name)
+                case LaunchChanged(launch):
+                    self.remote.changed.add(launch)
                 case RescanWanted(everything):
                     self.loader.reload(self.loader.files if everything else ())
                     self.rescan()
@@ -111,12 +120,21 @@ class Memory:
 
     def _orders(self, db: Db, decisions: Decisions, committed: list[str]) -> Orders:
         make = self._jobs
-        jobs = make.starts(db, decisions.starts)
+        jobs, queued = [], []
+        for start, job in zip(decisions.starts, make.starts(db, decisions.starts), strict=True):
+            if start.work.task.state is TaskState.QUEUED:
+                queued.append((job, start.spec))
+            else:
+                jobs.append(job)
+        if queued:
+            self.remote.queue(db, queued)
         jobs += [make.question(*question) for question in decisions.questions.items()]
         jobs += [make.callback(*callback) for callback in self.outbox.take().items()]
         self._paths.update((job.id, job.code.path) for job in jobs)
         stops = decisions.stops + [(job_id, None) for job_id in self._unwanted]
         self._unwanted = set()
+        if stops:  # a remote worker learns of a stop from the task's state, but a launch that has none ends here
+            self.remote.changed.update(job_id for job_id, _ in stops if job_id in self.remote.out)
         return Orders(jobs + self.loader.jobs(), stops, committed)
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from tradewind.model import naming
 from tradewind.model.errors import NotFoundError
 from tradewind.model.records import TaskInstance
-from tradewind.model.states import ACTIVE, FINISHED, RunState
+from tradewind.model.states import ACTIVE, FINISHED, UNDER_WAY, RunState
+from tradewind.service.log_archive import archive_of
 from tradewind.store import runs, tasks
 from tradewind.store.database import Store
 
@@ -94,7 +95,7 @@ def excerpt(store: Store, task: TaskInstance, try_number: int, offset: int) -> E
 
 def follow(store: Store, task: TaskInstance, try_number: int | None = None) -> Iterator[bytes]:
     """The log as it grows, until the try ends. By default the try in progress, or the one that the task waits for."""
-    between_tries = task.state not in FINISHED and not task.mid_try
+    between_tries = task.state not in FINISHED | UNDER_WAY and not task.mid_try
     try_number = try_number or task.try_number + between_tries
     if _has_ended(store, task, try_number):
         yield from read(store, task, min(try_number, task.try_number) if between_tries else try_number)
@@ -117,7 +118,10 @@ def _begun(task: TaskInstance, try_number: int | None) -> int:
 
 
 def _path(store: Store, task: TaskInstance, try_number: int) -> Path:
-    return store.settings.log_folder / naming.log_name(task, try_number)
+    name = naming.log_name(task, try_number)
+    if (archive := archive_of(store)) and not (task.launch and try_number == task.try_number):  # it is being written
+        archive.restore(name)
+    return store.settings.log_folder / name
 
 
 def _pieces(path: Path, offset: int, end: int | None = None) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ from tradewind.model import values
 from tradewind.model.errors import ConflictError, NotFoundError
 from tradewind.model.records import Payload, Run, TaskInstance, VariableRecord
 from tradewind.model.schedules import Custom, Interval
-from tradewind.model.states import TaskState
+from tradewind.model.states import UNDER_WAY
 from tradewind.service import lookup
 from tradewind.service import runs as run_service
 from tradewind.service import tasks as task_service
@@ -87,7 +87,7 @@ def _instance(db: Db, asker: Asker) -> TaskInstance:
 
 def _running(db: Db, asker: Asker) -> TaskInstance:
     task = _instance(db, asker)
-    if task.state is not TaskState.RUNNING:
+    if task.state not in UNDER_WAY:  # the scheduler may not have heard of a claim yet
         raise ConflictError(f"The task is now {task.state}, so what this try produces is no longer stored.")
     return task
 

@@ -81,6 +81,46 @@ _KEYS = (
         placeholders=("airflow.models.xcom.BaseXCom", "airflow.sdk.execution_time.xcom.BaseXCom"),
     ),
     Key("logging", "logging_level", "INFO", (("core", "logging_level"),)),
+    Key("logging", "remote_logging", "False", (("core", "remote_logging"),)),
+    Key("logging", "remote_base_log_folder", "", (("core", "remote_base_log_folder"),)),
+    Key("logging", "remote_log_conn_id", "", (("core", "remote_log_conn_id"),)),
+    # Remote workers.
+    Key("core", "execution_api_server_url", ""),
+    Key("scheduler", "task_instance_heartbeat_timeout", "25", (("scheduler", "scheduler_zombie_task_threshold"),)),
+    Key("celery", "broker_url", "redis://redis:6379/0"),
+    Key("celery", "result_backend", ""),
+    Key("celery", "worker_concurrency", "16"),
+    Key("celery", "worker_autoscale", ""),
+    Key("celery", "worker_prefetch_multiplier", "1"),
+    Key("celery", "worker_enable_remote_control", "True"),
+    Key("celery", "task_acks_late", "True"),
+    Key("celery", "ssl_active", "False"),
+    *(Key("celery", f"ssl_{name}", "") for name in ("key", "cert", "cacert")),
+    Key("dask", "cluster_address", "127.0.0.1:8786"),
+    *(Key("dask", f"tls_{name}", "") for name in ("key", "cert", "ca")),
+    *(
+        Key("kubernetes_executor", key, default, (("kubernetes", key),))
+        for key, default in {
+            "in_cluster": "True",
+            "config_file": "",
+            "cluster_context": "",
+            "verify_ssl": "True",
+            "ssl_ca_cert": "",
+            "enable_tcp_keepalive": "True",
+            "namespace": "default",
+            "multi_namespace_mode_namespace_list": "",
+            "pod_template_file": "",
+            "worker_container_repository": "",
+            "worker_container_tag": "",
+            "delete_worker_pods": "True",
+            "delete_worker_pods_on_failure": "False",
+            "worker_pods_pending_timeout": "600",
+            "worker_pod_pending_fatal_container_state_reasons": (
+                "CreateContainerConfigError,CreateContainerError,ErrImagePull,ImagePullBackOff,ErrImageNeverPull,"
+                "ImageInspectError,InvalidImageName"
+            ),
+        }.items()
+    ),
     # Loading DAG files.
     Key("core", "airflow_dialect", ""),
     Key("core", "load_examples", "False"),

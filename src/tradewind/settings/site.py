@@ -109,10 +109,41 @@ class Settings(Conf):
         return bare(self.get(section, key)).replace(",", " ").split()
 
     @cached_property
+    def executors(self) -> dict[str | None, str]:
+        """Class names, by all that a task's `executor=` may call them. The first that is listed is the default."""
+        found: dict[str | None, str] = {}
+        for entry in self.words("core", "executor") or ["LocalExecutor"]:
+            alias, _, path = entry.rpartition(":")
+            name = path.rpartition(".")[2]
+            name = next((known for known in _EXECUTORS if known.lower() == name.lower()), name)
+            found = dict.fromkeys((None, alias or name, path, name), name) | found
+        return found
+
+    @cached_property
     def executor(self) -> str:
-        """The class name of the default executor, which is the first if several are listed."""
-        name = bare(self.get("core", "executor")).split(",")[0].strip().rpartition(".")[2]
-        return next((known for known in _EXECUTORS if known.lower() == name.lower()), name)
+        return self.executors[None]
+
+    @cached_property
+    def worker_api(self) -> str:
+        """Where workers reach the web server."""
+        url = bare(self.get("core", "execution_api_server_url")).rstrip("/")
+        if url and not url.startswith(("http://", "https://")):
+            raise AirflowConfigException(f"[core] execution_api_server_url is {url!r}. Begin it with http or https.")
+        if not url and self.base_url.startswith("http") and self.base_url != KEYS["api", "base_url"].default:
+            url = self.base_url
+        elif not url:
+            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host).strip("[]")
+            scheme = "https" if self.get("api", "ssl_cert") else "http"
+            url = f"{scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
+        return f"{url.removesuffix('/execution')}/execution"
+
+    @cached_property
+    def worker_lease(self) -> float:
+        """For how long a remote worker may be silent. Airflow writes 300 into every airflow.cfg."""
+        name = ("scheduler", "task_instance_heartbeat_timeout")
+        found = self._require(*name)
+        generated = bare(found.value) == "300" and Path(found.origin).name == "airflow.cfg"
+        return float(KEYS[name].default or 0) if generated else self._at_least(4, *name, number)
 
     @cached_property
     def parallelism(self) -> int:

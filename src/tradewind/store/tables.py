@@ -6,6 +6,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Double,
     Index,
     Integer,
     MetaData,
@@ -17,7 +18,7 @@ from sqlalchemy import (
 from sqlalchemy.types import TypeEngine
 
 from tradewind.model.access import LoginKind, Permission
-from tradewind.model.jobs import Callback, LoadError
+from tradewind.model.jobs import Callback, Job, LoadError
 from tradewind.model.notices import Notice
 from tradewind.model.reads import Reads
 from tradewind.model.records import Deferral, Leader, Payload
@@ -65,6 +66,21 @@ site = Table(
 inbox = Table("tw_inbox", metadata, Column("id", Serial, primary_key=True), _required("notice", Json(Notice)))
 
 outbox = Table("tw_outbox", metadata, Column("id", Digest, primary_key=True), _required("callback", Json(Callback)))
+
+launch = Table(
+    "tw_launch",
+    metadata,
+    Column("id", Digest, primary_key=True),
+    _required("executor", Name),
+    _required("lease", Double),
+    Column("worker", Name),
+    Column("claimed_at", Instant),
+    _required("beats", BigInteger),
+    _required("log", Name),
+    _required("log_start", BigInteger),
+    Column("result", Text),
+    _required("job", Json(Job)),
+)
 
 file = Table(
     "tw_file",

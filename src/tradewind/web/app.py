@@ -6,8 +6,9 @@ from types import ModuleType
 
 from fastapi import Depends, FastAPI
 
+from tradewind.service.log_archive import archive_of
 from tradewind.store.database import Store
-from tradewind.web import api, edge, errors, guard, openapi, pages
+from tradewind.web import api, edge, errors, guard, openapi, pages, workers
 from tradewind.web.auth import browser, tokens
 from tradewind.web.auth.identities import Identities
 from tradewind.web.config import Config
@@ -18,6 +19,7 @@ _MOUNTS = {"v1": "/api/v1", "v2": "/api/v2", "root": ""}
 
 def create_app(store: Store) -> FastAPI:
     config = Config(store)
+    archive_of(store)  # so that a bad setting is reported now
     app = FastAPI(
         dependencies=[Depends(guard.deny_undeclared)],
         openapi_url=None,
@@ -33,6 +35,7 @@ def create_app(store: Store) -> FastAPI:
     app.state.error_page = rendering.error_page
     errors.install(app)
     edge.install(app, config)
+    app.include_router(workers.router)  # routes are tried in order, and every remote task calls these
     for name, prefix in _MOUNTS.items():
         for module in _modules(api):
             if router := getattr(module, name, None):

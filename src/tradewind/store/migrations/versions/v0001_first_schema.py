@@ -152,6 +152,20 @@ def upgrade() -> None:
     )
     op.create_index("tw_label_by_dag", "tw_label", ["dag_id", "kind"])
     op.create_table(
+        "tw_launch",
+        sa.Column("id", Text(64), nullable=False),
+        sa.Column("executor", Text(250), nullable=False),
+        sa.Column("lease", sa.Double(), nullable=False),
+        sa.Column("worker", Text(250)),
+        sa.Column("claimed_at", Instant()),
+        sa.Column("beats", sa.BigInteger(), nullable=False),
+        sa.Column("log", Text(250), nullable=False),
+        sa.Column("log_start", sa.BigInteger(), nullable=False),
+        sa.Column("result", Text()),
+        sa.Column("job", Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "tw_login",
         sa.Column("id", SERIAL, nullable=False),
         sa.Column("digest", Text(64), nullable=False),

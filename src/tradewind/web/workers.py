@@ -1,0 +1,46 @@
+"""The worker API. It knows no users: each call carries the tokens of the launches that it is about."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from msgspec import DecodeError, msgpack
+
+from tradewind.model.tickets import Inquiry, Updates
+from tradewind.service import workers
+from tradewind.store.database import Store
+from tradewind.web.guard import PUBLIC
+
+Body = TypeVar("Body", Updates, Inquiry)
+
+router = APIRouter(prefix="/execution", dependencies=[PUBLIC], include_in_schema=False)
+
+_NO_TOKEN = "This takes the token of a launch. If it came from a scheduler, that one belongs to another site."
+
+
+@router.get("/health", status_code=204)
+async def health() -> None:
+    pass
+
+
+@router.post("/updates")
+async def updates(request: Request) -> Response:
+    return await _serve(request, Updates, workers.exchange)
+
+
+@router.post("/inquiries")
+async def inquiries(request: Request) -> Response:
+    return await _serve(request, Inquiry, workers.inquire)
+
+
+async def _serve(request: Request, kind: type[Body], operation: Callable[[Store, Body], object]) -> Response:
+    try:
+        body = msgpack.decode(await request.body(), type=kind)
+    except (DecodeError, UnicodeError, RecursionError) as error:
+        raise HTTPException(401, f"Only a worker of this version of Tradewind may call this: {error}") from None
+    try:
+        answer = await run_in_threadpool(operation, request.app.state.store, body)
+    except workers.ForeignTokenError:
+        raise HTTPException(401, _NO_TOKEN) from None
+    return Response(msgpack.encode(answer), media_type="application/msgpack")
