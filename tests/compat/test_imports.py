@@ -115,7 +115,7 @@ def test_a_star_import_gives_the_names():
     ("statement", "message"),
     [
         ("from airflow.providers.postgres.hooks.postgres import PostgresHook", "apache-airflow-providers-postgres,"),
-        ("from airflow.providers.cncf.kubernetes.operators.pod import X", "providers-cncf-kubernetes,"),
+        ("from airflow.providers.cncf.kubernetes.operators.job import X", "providers-cncf-kubernetes,"),
         ("from airflow.providers.common.sql.operators.sql import X", "providers-common-sql,"),
         ("from airflow.hooks.S3_hook import S3Hook", "providers-amazon,"),
         ("from airflow.contrib.operators.gcs_to_bq import X", "providers-google,"),

@@ -12,8 +12,7 @@ from tradewind import settings
 from tradewind.cli import options
 from tradewind.cli.foreground import in_foreground, log_to_stderr, pid_file, pid_in
 from tradewind.cli.output import note
-from tradewind.executors.remote import missing_extra
-from tradewind.model.errors import UserError
+from tradewind.model.errors import UserError, missing_extra
 from tradewind.model.tickets import TICKET_VARIABLE, Ticket
 
 _PID_FILE = "celery-worker.pid"

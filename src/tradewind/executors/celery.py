@@ -6,8 +6,8 @@ from typing import Any
 from celery import Celery
 from msgspec import structs
 
-from tradewind.executors.remote import Delivery, RemoteExecutor, missing_extra
-from tradewind.model.errors import UserError
+from tradewind.executors.remote import Delivery, RemoteExecutor
+from tradewind.model.errors import UserError, missing_extra
 from tradewind.settings import Settings
 from tradewind.settings.conf import bare
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Protocol
 
-from tradewind.model.errors import UserError
+from tradewind.model.errors import UserError, missing_extra
 from tradewind.model.jobs import Result
 from tradewind.model.records import Run, TaskInstance
 from tradewind.model.spec import TaskSpec
@@ -95,7 +95,3 @@ def own_path(settings: Settings, portable: str) -> str:
 
 def _places(settings: Settings) -> dict[str, Path]:
     return {"dags": settings.dags_folder, "plugins": settings.plugins_folder, "tradewind": _PACKAGE}
-
-
-def missing_extra(what: str, extra: str, error: ImportError) -> UserError:
-    return UserError(f"{what} cannot be used: {error}. In Tradewind's folder, run: pip install '.[{extra}]'")

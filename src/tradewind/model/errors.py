@@ -11,3 +11,7 @@ class NotFoundError(UserError):
 
 class ConflictError(UserError):
     """The thing exists already, or its state forbids the operation."""
+
+
+def missing_extra(what: str, extra: str, error: ImportError) -> UserError:
+    return UserError(f"{what} cannot be used: {error}. In Tradewind's folder, run: pip install '.[{extra}]'")

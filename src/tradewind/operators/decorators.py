@@ -20,8 +20,6 @@ Condition = Callable[["Context"], bool | tuple[bool, str | None]]
 
 IN_PROVIDERS = {
     "docker": "docker",
-    "kubernetes": "cncf-kubernetes",
-    "kubernetes_cmd": "cncf-kubernetes",
     "pyspark": "apache-spark",
     "sftp_sensor": "sftp",
     "snowpark": "snowflake",
@@ -43,11 +41,11 @@ class _PythonDecoratedOperator(DecoratedCall, PythonOperator):
     _ignores_arguments_until_run = True  # so it can be built before they are known. Subclasses do not inherit this
 
 
-def _flavour(operator: str) -> Callable[..., Any]:
+def _flavour(operator: str, module: str = "operators.flavours") -> Callable[..., Any]:
     """The operator is looked up on use, so that a file with only plain tasks does not import the others."""
 
     def decorator(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-        operator_class = getattr(import_module("tradewind.operators.flavours"), operator)
+        operator_class = getattr(import_module(f"tradewind.{module}"), operator)
         return task_decorator_factory(python_callable, decorated_operator_class=operator_class, **kwargs)
 
     return decorator
@@ -61,6 +59,8 @@ virtualenv_task = _flavour("_PythonVirtualenvDecoratedOperator")
 external_python_task = _flavour("_PythonExternalDecoratedOperator")
 branch_virtualenv_task = _flavour("_BranchPythonVirtualenvDecoratedOperator")
 branch_external_python_task = _flavour("_BranchExternalPythonDecoratedOperator")
+kubernetes_task = _flavour("_KubernetesDecoratedOperator", "integrations.kubernetes.decorators")
+kubernetes_cmd_task = _flavour("_KubernetesCmdDecoratedOperator", "integrations.kubernetes.decorators")
 
 
 class TaskDecoratorCollection:
@@ -74,6 +74,8 @@ class TaskDecoratorCollection:
     external_python = staticmethod(external_python_task)
     branch_virtualenv = staticmethod(branch_virtualenv_task)
     branch_external_python = staticmethod(branch_external_python_task)
+    kubernetes = staticmethod(kubernetes_task)
+    kubernetes_cmd = staticmethod(kubernetes_cmd_task)
 
     def python(self, python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
         return task_decorator_factory(python_callable, decorated_operator_class=_PythonDecoratedOperator, **kwargs)

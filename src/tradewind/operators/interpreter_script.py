@@ -61,14 +61,15 @@ def define(call: Any) -> Any:
     return namespace[definition.name]
 
 
+def perform(call: Any) -> Any:
+    result = define(call)(*call["args"], **call["kwargs"])
+    return importlib.import_module("asyncio").run(result) if inspect.iscoroutine(result) else result
+
+
 def main(folder: Path, serializer_name: str) -> None:
     try:
         serializer = importlib.import_module(serializer_name)
-        call = load(serializer, folder / "call")
-        result = define(call)(*call["args"], **call["kwargs"])
-        if inspect.iscoroutine(result):
-            result = importlib.import_module("asyncio").run(result)
-        dump(serializer, result, folder / "result")
+        dump(serializer, perform(load(serializer, folder / "call")), folder / "result")
     except Exception as error:
         (folder / "error").write_text(f"{type(error).__name__}: {error}", "utf-8", "backslashreplace")
         raise

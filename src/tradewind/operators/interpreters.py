@@ -98,15 +98,7 @@ class InterpreterOperator(PythonOperator):
 
     def execute_callable(self) -> Any:
         serializer = import_module(self.serializer)
-        code = self.python_callable.__code__
-        call = {
-            "source": inspect.getsource(self.python_callable),
-            "file": code.co_filename,
-            "line": code.co_firstlineno,
-            "args": [_settled(value) for value in self.op_args],
-            "kwargs": dict(self.op_kwargs),
-            "string_args": [str(value) for value in self.string_args],
-        }
+        call = portable_call(self.python_callable, self.op_args, self.op_kwargs, self.string_args)
         with working_directory() as scratch:
             folder = Path(scratch)
             interpreter_script.dump(serializer, call, folder / "call")
@@ -213,6 +205,20 @@ class BranchExternalPythonOperator(BranchPythonOperator, ExternalPythonOperator)
 
 class BranchPythonVirtualenvOperator(BranchPythonOperator, PythonVirtualenvOperator):
     pass
+
+
+def portable_call(
+    function: Callable[..., Any], args: Iterable[Any], kwargs: Mapping[str, Any], string_args: Iterable[str] = ()
+) -> dict[str, Any]:
+    """What `interpreter_script.perform` takes."""
+    return {
+        "source": inspect.getsource(function),
+        "file": function.__code__.co_filename,
+        "line": function.__code__.co_firstlineno,
+        "args": [_settled(value) for value in args],
+        "kwargs": {name: _settled(value) for name, value in kwargs.items()},
+        "string_args": [str(value) for value in string_args],
+    }
 
 
 def _listed(value: Any) -> Any:

@@ -81,6 +81,13 @@ def whole_number(name: str, value: Any, minimum: int | None = None) -> int:
     return number
 
 
+def choice(options: Any, name: str, value: object) -> Any:
+    try:
+        return options(value)
+    except ValueError:
+        raise InvalidValue(f"{name} cannot be {value!r}. Use one of: {', '.join(options)}.") from None
+
+
 def duration(name: str, value: object) -> timedelta | None:
     if value is None or isinstance(value, timedelta):
         return value

@@ -12,7 +12,10 @@ from tradewind.sdk.logs import LoggingMixin
 from tradewind.sdk.secrets import find_connection
 
 # By name, as the operators are built on this module.
-_BUILT_IN = [{"connection-type": "fs", "hook-class-name": "tradewind.operators.files.FSHook"}]
+_BUILT_IN = [
+    {"connection-type": "fs", "hook-class-name": "tradewind.operators.files.FSHook"},
+    {"connection-type": "kubernetes", "hook-class-name": "tradewind.integrations.kubernetes.hook.KubernetesHook"},
+]
 # The first class imported for each connection type.
 _IMPORTED: dict[str, type[BaseHook]] = {}
 

@@ -16,6 +16,7 @@ from tradewind.sdk import scope, timezone
 from tradewind.sdk.arguments import (
     InvalidValue,
     as_list,
+    choice,
     duration,
     moment,
     not_supported,
@@ -149,7 +150,7 @@ class BaseOperator(TaskNode, Templater):
         self.task_id = task_group.child_id(task_id) if task_group else task_id
         self.upstream_task_ids = set()
         self.downstream_task_ids = set()
-        self.trigger_rule = _choice(TriggerRule, "trigger_rule", trigger_rule)
+        self.trigger_rule = choice(TriggerRule, "trigger_rule", trigger_rule)
         self.start_date: datetime | None = timezone.convert_to_utc(moment("start_date", start_date, zone))
         self.end_date: datetime | None = timezone.convert_to_utc(moment("end_date", end_date, zone))
         self.depends_on_past = bool(depends_on_past or wait_for_downstream)
@@ -422,15 +423,8 @@ class BaseOperatorLink:
         raise NotImplementedError
 
 
-def _choice(options: Any, name: str, value: object) -> Any:
-    try:
-        return options(value)
-    except ValueError:
-        raise InvalidValue(f"{name} cannot be {value!r}. Use one of: {', '.join(options)}.") from None
-
-
 def _weight_rule(value: object) -> WeightRule:
     if not isinstance(value, str) or "." in value:
         not_supported("A weight_rule of your own", "Use 'absolute', and work out priority_weight in the DAG file.")
-    rule: WeightRule = _choice(WeightRule, "weight_rule", value)
+    rule: WeightRule = choice(WeightRule, "weight_rule", value)
     return rule

@@ -33,8 +33,7 @@ def hookimpl(function: Any = None, **options: object) -> Any:
 
 def admit(dag: DAG) -> bool:
     """Apply the policies. False if they say to leave the DAG out; a violation is raised."""
-    # The site's own come last, and so have the last word.
-    sources = [*(_packaged() if _IN_PACKAGES else ()), *([import_module(_MODULE)] if find_spec(_MODULE) else ())]
+    sources = _sources()
     try:
         for source in sources:
             if dag_policy := getattr(source, "dag_policy", None):
@@ -49,6 +48,16 @@ def admit(dag: DAG) -> bool:
         for task in dag.tasks:
             _mutate(task, hook)
     return True
+
+
+def mutate_pod(pod: Any) -> None:
+    for hook in filter(None, (getattr(source, "pod_mutation_hook", None) for source in _sources())):
+        hook(pod)
+
+
+def _sources() -> list[Any]:
+    """The site's own come last, and so have the last word."""
+    return [*(_packaged() if _IN_PACKAGES else ()), *([import_module(_MODULE)] if find_spec(_MODULE) else ())]
 
 
 @cache

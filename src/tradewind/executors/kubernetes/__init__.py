@@ -1,0 +1,5 @@
+"""A pod for each launch."""
+
+from tradewind.executors.kubernetes.executor import KubernetesExecutor
+
+__all__ = ["KubernetesExecutor"]

@@ -1,0 +1,1 @@
+"""Operators and hooks for outside systems. Each imports its client library only when it is used."""
