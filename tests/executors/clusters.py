@@ -1,5 +1,6 @@
 """A site with remote workers. They have a home and a DAG folder of their own, and no way to the database."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -156,4 +157,25 @@ class Dask(Cluster):
         self.workers.append(dask(self.remote, "worker", self.address, *options, *resources))
 
 
-BACKENDS = {"redis": Redis, "rabbitmq": RabbitMq, "dask": Dask}
+class Kubernetes(Cluster):
+    def set_up(self):
+        self.kubernetes = self.request.getfixturevalue("kubernetes")
+        self.namespace = self.kubernetes.namespace()
+        variables = [{"name": name, "value": value} for name, value in self.remote.env.items() if "TRADEWIND" in name]
+        template = self.site.home / "worker.yaml"
+        template.write_text(json.dumps({"spec": {"containers": [{"name": "base", "image": "any", "env": variables}]}}))
+        self.site.configure(
+            core__executor="KubernetesExecutor,here:LocalExecutor",
+            kubernetes_executor__config_file=self.kubernetes.kubeconfig(),
+            kubernetes_executor__namespace=self.namespace,
+            kubernetes_executor__pod_template_file=template,
+        )
+
+    def start_worker(self, queue=None):
+        """Each task brings its own."""
+
+    def pods(self, run, **labels):
+        return self.kubernetes.pods(self.namespace, dag_id=run.dag_id, **labels)
+
+
+BACKENDS = {"redis": Redis, "rabbitmq": RabbitMq, "dask": Dask, "kubernetes": Kubernetes}

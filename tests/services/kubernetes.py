@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import socket
 import ssl
 import subprocess
 import threading
@@ -14,23 +13,18 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.services.database import require
+from tests.services.database import free_port, require
 from tests.site import PATIENCE
 
 TOOLS = Path(__file__).parents[2] / ".tools" / "bin"  # where .ci/run installs them
 TOKEN = "test-admin"
 
 
-def free_ports(number):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(number)]
-
-
 class Cluster:
     def __init__(self, folder):
         self.folder, self.processes, self._numbers = folder, {}, count()
         self.programs = {name: require(name, TOOLS) for name in ("etcd", "kube-apiserver", "openssl")}
-        self.port, *etcd_ports = free_ports(3)
+        self.port, *etcd_ports = (free_port() for _ in range(3))
         self.url = f"https://127.0.0.1:{self.port}"
         self.etcd, self.etcd_peer = (f"http://127.0.0.1:{port}" for port in etcd_ports)
 

@@ -40,6 +40,9 @@ class News(Protocol):
     def died(self, launch: str, cause: str) -> None:
         """Whatever was started for it is certain to be dead, which fails the try."""
 
+    def postscript(self, launch: str, cause: str) -> None:
+        """Why a launch that is over ended as it did, which its worker could not know. It is added to the log."""
+
 
 class RemoteExecutor:
     """The methods are called in order on a thread of the executor's own, and may block for a few seconds."""

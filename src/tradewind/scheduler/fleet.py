@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _PAUSE = 2.0
 _CLOSING = 5.0
 
-Kind = Literal["waiting", "unsent", "failed", "died"]
+Kind = Literal["waiting", "unsent", "failed", "died", "postscript"]
 
 
 class Tiding(NamedTuple):
@@ -70,6 +70,9 @@ class Courier:
 
     def died(self, launch: str, cause: str) -> None:
         self._tell(Tiding("died", launch, cause))
+
+    def postscript(self, launch: str, cause: str) -> None:
+        self._tell(Tiding("postscript", launch, cause))
 
     def _serve(self) -> None:
         while errand := self._errands.get():

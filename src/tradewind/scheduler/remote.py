@@ -1,6 +1,7 @@
 """Following the launches that are queued for remote workers, or run on them."""
 
 import time
+from collections import deque
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -45,6 +46,7 @@ class RemoteLaunches:
         self._reviewing = bool(self.out)
         self._to_deliver: list[str] = []
         self._ended: list[tuple[Standing, Result]] = []
+        self._recent: deque[Standing] = deque(maxlen=1000)  # ended, with no cause from their executor
         self._lacking: dict[str, tuple[float, float]] = {}  # by log: when its file was first and last found wanting
         engine.set_remote(fleet.is_remote)
         for name, courier in fleet.couriers.items():
@@ -76,8 +78,11 @@ class RemoteLaunches:
             for standing in launches.find(db, None if self._reviewing else wanted)
             if (result := self._look_at(standing, now))
         }
+        self._recent.extend(self.out[launch].standing for launch in results)
         for tiding in tidings:
-            if tiding.launch in self.out and tiding.launch not in results and (result := self._heed(tiding, now)):
+            if tiding.kind == "postscript":
+                self._add_postscript(tiding)
+            elif tiding.launch in self.out and tiding.launch not in results and (result := self._heed(tiding, now)):
                 results[tiding.launch] = result
         self.changed, self._reviewing = set(), False
         if results:
@@ -153,6 +158,13 @@ class RemoteLaunches:
             self._engine.job_waits(tiding.launch, tiding.text)
             self._note(out.standing, tiding.text, "WARNING")
         return None
+
+    def _add_postscript(self, tiding: Tiding) -> None:
+        if standing := next((each for each in self._recent if each.id == tiding.launch), None):
+            self._recent.remove(standing)
+            self._note(standing, tiding.text, "WARNING")
+            if archive := archive_of(self._store):
+                archive.keep(standing.log)
 
     def _stored(self, standing: Standing, sealed: str, now: float) -> Result:
         try:

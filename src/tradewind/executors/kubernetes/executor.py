@@ -37,8 +37,12 @@ class KubernetesExecutor(RemoteExecutor):
         # Sites may share a namespace. The database tells them apart, whatever its password and driver are today.
         database = re.sub(r"^.*?://(.*@)?|\?.*", "", settings.database_url)
         self._site = hashlib.sha256(database.encode()).hexdigest()[:16]
+        policies = settings.config_folder / "airflow_local_settings.py"
+        if policies.exists() and b"pod_mutation_hook" in policies.read_bytes():
+            log.warning("pod_mutation_hook does not apply to workers' pods. Make its changes in pod_template_file.")
         self._watches: dict[str, Watch] = {}
-        self._out: dict[str, str | None] = {}  # the launches, each with the last thing that was said of it
+        self._out: set[str] = set()
+        self._told: dict[str, str] = {}  # the last thing that was said of each launch
         self._overdue_at: dict[str, float] = {}
         self._changed, self._closed = Event(), Event()
 
@@ -55,7 +59,7 @@ class KubernetesExecutor(RemoteExecutor):
             keepalive=settings.getboolean(SECTION, "enable_tcp_keepalive"),
         )
         self._api = cluster.library().client.CoreV1Api(client)
-        self._out = dict.fromkeys(launches)
+        self._out = set(launches)
         for namespace in (
             settings.get(SECTION, "namespace"),
             *settings.words(SECTION, "multi_namespace_mode_namespace_list"),
@@ -65,7 +69,7 @@ class KubernetesExecutor(RemoteExecutor):
 
     def deliver(self, delivery: Delivery) -> None:
         launch = delivery.ticket.launch
-        self._out.setdefault(launch)
+        self._out.add(launch)
         try:
             pod = worker_pod.build(self.settings, delivery, {"tradewind-site": self._site, _LAUNCH: launch})
             namespace = pod["metadata"]["namespace"]
@@ -81,7 +85,8 @@ class KubernetesExecutor(RemoteExecutor):
         now = time.monotonic()
         self._overdue_at = {each: at for each, at in self._overdue_at.items() if now < at + _TIME_TO_EXIT}
         self._overdue_at[launch] = now + _TIME_TO_EXIT
-        self._out.pop(launch, None)
+        self._out.discard(launch)
+        self._told.pop(launch, None)
         self._changed.set()
 
     def close(self) -> None:
@@ -113,7 +118,11 @@ class KubernetesExecutor(RemoteExecutor):
                 return
             if launch in self._out:
                 self._report(pods, pod, launch, gone)
-            elif not gone and "deletionTimestamp" not in pod["metadata"]:
+                return
+            troubles = manifests.troubles(pod)
+            if troubles and launch in self._overdue_at and manifests.has_started(pod, _worker(pod)):
+                self.news.postscript(launch, " ".join((f"Pod {pod['metadata']['name']} was stopped.", *troubles)))
+            if not gone and "deletionTimestamp" not in pod["metadata"]:
                 self._clear_away(pods, pod, launch)
         except UserError as error:
             log.warning("Pod %s: %s", pod["metadata"]["name"], error)
@@ -137,8 +146,8 @@ class KubernetesExecutor(RemoteExecutor):
         else:
             return
         text = " ".join((f"Pod {name} {verdict}.", *troubles))
-        if self._out.get(launch, text) != text:
-            self._out[launch] = text
+        if self._told.get(launch) != text:
+            self._told[launch] = text
             tell(launch, text + (_last_words(pods, pod) if manifests.exit_code(pod, worker) and not gone else ""))
 
     def _clear_away(self, pods: Pods, pod: Manifest, launch: str) -> None:
@@ -162,6 +171,6 @@ def _worker(pod: Manifest) -> str:
 def _last_words(pods: Pods, pod: Manifest) -> str:
     """A worker that could not start or could not reach the API has said why only in its own output."""
     with suppress(UserError):
-        if manifests.exit_code(pod, _worker(pod)) in (1, 2):
+        if manifests.exit_code(pod, _worker(pod)) in (1, 2, 126, 127):
             return " Its last output: " + "".join(pods.log(pod["metadata"]["name"], _worker(pod), tail_lines=5))
     return ""
