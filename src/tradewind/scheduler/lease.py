@@ -79,19 +79,17 @@ class Lease:
         """As the leader, with what others have posted since the last one in `db.notices`."""
         self._kept = self._kept or self._store.engine.connect()
         # The last one may have failed by thinking for too long, and the next has to read everything again.
-        with self._store.locked(self._kept, PATIENCE if self.revision < 0 else _SILENCE) as db:
-            self._prove(db)
+        patience = PATIENCE if self.revision < 0 else _SILENCE
+        with self._store.advancing(self._kept, self.revision, patience) as (db, undisturbed):
+            if not undisturbed:
+                state = site.get(db)
+                if state.generation != self.generation:
+                    raise DeposedError
+                self.revision = state.revision
+                site.advance(db)
+                db.notices += site.take_notices(db)
+            self.revision += 1
             yield db
-
-    def _prove(self, db: Db) -> None:
-        if not site.advance(db, self.revision):
-            state = site.get(db)
-            if state.generation != self.generation:
-                raise DeposedError
-            self.revision = state.revision
-            site.advance(db, self.revision)
-            db.notices += site.take_notices(db)
-        self.revision += 1
 
     def lose_track(self) -> None:
         """After a commit that may have failed."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, CursorResult, Executable, insert, update
-from sqlalchemy.exc import DBAPIError
 
 from tradewind.model.notices import Notice
 from tradewind.settings import Settings
@@ -75,26 +74,33 @@ class Store:
     def read(self) -> Iterator[Db]:
         """A consistent view, which blocks no writer."""
         with self.engine.connect() as connection:
-            _begin(connection, self._backend.reading)
+            self._backend.begin(connection, self._backend.reading)
             yield Db(self, connection)
 
     @contextmanager
-    def locked(self, kept: Connection | None = None, patience: int = PATIENCE) -> Iterator[Db]:
-        """A transaction that holds the write lock from its start, unless it is silent for `patience` seconds."""
-        with nullcontext(kept) if kept else self.engine.connect() as connection:
-            try:
-                _begin(connection, self._backend.locking(patience))
-                yield Db(self, connection)
-                connection.commit()
-            except BaseException:
-                connection.rollback()
-                raise
+    def locked(self) -> Iterator[Db]:
+        """A transaction that holds the write lock from its start."""
+        with self.engine.connect() as connection:
+            self._backend.begin(connection, self._backend.locking(PATIENCE))
+            yield Db(self, connection)
+            connection.commit()
+
+    @contextmanager
+    def advancing(self, kept: Connection, known: int, patience: int) -> Iterator[tuple[Db, bool]]:
+        """The same for the scheduler, at the revision after the `known` one. False if someone has written since."""
+        advance = f"UPDATE {tables.site.name} SET revision = revision + 1 WHERE revision = {known:d}"
+        try:
+            yield Db(self, kept), self._backend.begin(kept, [*self._backend.locking(patience), advance]) == 1
+            kept.commit()
+        except BaseException:
+            kept.rollback()
+            raise
 
     @contextmanager
     def restructuring(self) -> Iterator[Db]:
         """For creating and changing tables, one process at a time."""
         with self.engine.connect() as connection:
-            _begin(connection, self._backend.restructuring())
+            self._backend.begin(connection, self._backend.restructuring())
             connection.detach()  # the lock may last as long as the connection
             yield Db(self, connection)
             connection.commit()
@@ -112,15 +118,3 @@ class Store:
 
     def close(self) -> None:
         self.engine.dispose()
-
-
-def _begin(connection: Connection, statements: Sequence[str], *, again: bool = True) -> None:
-    """The server may have closed the connection since it was last used. Asking first would cost a round trip."""
-    try:
-        for statement in statements:
-            connection.exec_driver_sql(statement)
-    except DBAPIError as error:
-        if not (again and error.connection_invalidated):
-            raise
-        connection.rollback()
-        _begin(connection, statements, again=False)

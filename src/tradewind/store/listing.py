@@ -8,7 +8,18 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import BindParameter, ColumnElement, Executable, Row, Select, bindparam, func, or_, type_coerce
+from sqlalchemy import (
+    BigInteger,
+    BindParameter,
+    ColumnElement,
+    Executable,
+    Row,
+    Select,
+    bindparam,
+    func,
+    or_,
+    type_coerce,
+)
 
 from tradewind.model.errors import UserError
 from tradewind.store.columns import Text
@@ -96,7 +107,7 @@ def _statements(
             query = query.where(_TESTS[test](listing.columns[name], values[0]))
     count = query.with_only_columns(func.count(), maintain_column_froms=True)
     query = query.order_by(*_sorting(listing, order, dialect))
-    return query.limit(bindparam("limit")).offset(bindparam("offset")), count
+    return query.limit(bindparam("limit", type_=BigInteger)).offset(bindparam("offset", type_=BigInteger)), count
 
 
 def _sorting(listing: Listing, order: tuple[str, ...], dialect: str) -> list[ColumnElement[Any]]:

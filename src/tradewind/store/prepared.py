@@ -28,14 +28,16 @@ class Prepared:
         ]
         db.writes += 1
         try:
-            cursor = db.connection.connection.cursor()
+            # Kept with the connection, since psycopg's remembers how to convert the values of its last statement.
+            driver = db.connection.connection
+            cursor = driver.info.get(sql) or driver.info.setdefault(sql, driver.cursor())
             if len(values) == 1:  # psycopg sets up a pipeline for many
                 cursor.execute(sql, values[0])
             else:
                 cursor.executemany(sql, values)
         except dialect.loaded_dbapi.Error as error:
             raise DBAPIError.instance(sql, None, error, dialect.loaded_dbapi.Error) from error
-        return cursor.rowcount
+        return int(cursor.rowcount)
 
     def _compile(self, dialect: Dialect, keys: list[str]) -> tuple[str, list[_Slot]]:
         compiled = self._statement.compile(dialect=dialect, column_keys=keys)

@@ -4,17 +4,16 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 from msgspec import Struct
-from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy import delete, insert, select, update
 
 from tradewind.model.jobs import Callback
 from tradewind.model.notices import Notice
 from tradewind.model.records import Leader
 from tradewind.store.database import Db, Store
 from tradewind.store.peek import Peek
-from tradewind.store.prepared import Prepared
 from tradewind.store.tables import inbox, outbox, site
 
-_ADVANCE = Prepared(update(site).where(site.c.revision == bindparam("known")).values(revision=site.c.revision + 1))
+_ADVANCE = update(site).values(revision=site.c.revision + 1)
 
 
 class Site(Struct, kw_only=True):
@@ -39,9 +38,8 @@ def get(db: Db) -> Site:
     return db.all(Site, select(*(site.c[name] for name in Site.__struct_fields__)))[0]
 
 
-def advance(db: Db, known: int) -> bool:
-    """Go on to the next revision, unless someone has written since the `known` one."""
-    return _ADVANCE.run(db, [{"known": known}]) == 1
+def advance(db: Db) -> None:
+    db.execute(_ADVANCE)
 
 
 def set_leader(db: Db, leader: Leader | None, now: datetime) -> None:

@@ -8,7 +8,6 @@ from sqlalchemy import (
     Column,
     Double,
     Index,
-    Integer,
     MetaData,
     PrimaryKeyConstraint,
     Table,
@@ -44,14 +43,14 @@ def _lookup(name: str, column: str) -> Index:
 
 
 def _instance_key() -> list[Column[Any]]:
-    return [_required("run", BigInteger), _required("task_id", Name), _required("map_index", Integer)]
+    return [_required("run", BigInteger), _required("task_id", Name), _required("map_index", BigInteger)]
 
 
 # One row. Every writer updates it first, which puts all writes in one order.
 site = Table(
     "tw_site",
     metadata,
-    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
     _required("revision", BigInteger),
     _required("idle_revisions", BigInteger),  # those that were only a heartbeat, and so change no page
     _required("outside_revisions", BigInteger),  # those that were not the scheduler's
@@ -102,7 +101,7 @@ dag = Table(
     metadata,
     Column("dag_id", Name, primary_key=True),
     _required("path", FilePath),
-    _required("version", Integer),
+    _required("version", BigInteger),
     _required("outline", Json(DagSpec)),  # the spec without its tasks, for lists
     _required("paused", Boolean),
     _required("present", Boolean),
@@ -133,7 +132,7 @@ version = Table(
     "tw_version",
     metadata,
     _required("dag_id", Name),
-    _required("number", Integer),
+    _required("number", BigInteger),
     _required("identity", Digest),
     _required("source", Digest),
     _required("spec", Json(DagSpec)),
@@ -149,7 +148,7 @@ run = Table(
     _required("run_id", Name),
     _required("run_type", Choice(RunType)),
     _required("state", Choice(RunState)),
-    _required("version", Integer),
+    _required("version", BigInteger),
     Column("logical_date", Instant),
     Column("data_interval_start", Instant),
     Column("data_interval_end", Instant),
@@ -158,7 +157,7 @@ run = Table(
     Column("start_date", Instant),
     Column("end_date", Instant),
     _required("conf", Text),
-    _required("clear_number", Integer),
+    _required("clear_number", BigInteger),
     Column("triggered_by", Text),
     Column("note", Text),
     Column("backfill", BigInteger),
@@ -184,9 +183,9 @@ def _instance_columns() -> list[Column[Any]]:
     return [
         *_instance_key(),
         _required("state", Choice(TaskState)),
-        _required("try_number", Integer),
-        _required("max_tries", Integer),
-        _required("version", Integer),
+        _required("try_number", BigInteger),
+        _required("max_tries", BigInteger),
+        _required("version", BigInteger),
         _required("pool", Text),
         Column("launch", Digest),
         Column("worker", Text),
@@ -194,9 +193,9 @@ def _instance_columns() -> list[Column[Any]]:
         Column("start_date", Instant),
         Column("end_date", Instant),
         Column("wake_at", Instant),
-        _required("reschedules", Integer),
+        _required("reschedules", BigInteger),
         Column("deferral", Json(Deferral)),
-        Column("map_length", Integer),
+        Column("map_length", BigInteger),
         Column("skips", Names),
         Column("error", Text),
         Column("map_label", Text),
@@ -235,7 +234,7 @@ chunk = Table(
     "tw_chunk",
     metadata,
     _required("blob", Digest),
-    _required("number", Integer),
+    _required("number", BigInteger),
     *_instance_key(),
     _required("text", Text),
     PrimaryKeyConstraint("blob", "number"),
@@ -249,7 +248,7 @@ backfill = Table(
     _required("dag_id", Name),
     _required("from_date", Instant),
     _required("to_date", Instant),
-    Column("max_active_runs", Integer),
+    Column("max_active_runs", BigInteger),
     _required("backwards", Boolean),
     _required("reprocess", Text(32)),
     Column("conf", Text),
@@ -263,7 +262,7 @@ pool = Table(
     "tw_pool",
     metadata,
     Column("name", Name, primary_key=True),
-    _required("slots", Integer),
+    _required("slots", BigInteger),
     Column("description", Text),
     _required("include_deferred", Boolean),
 )
@@ -290,7 +289,7 @@ asset_event = Table(
     Column("source_dag_id", Name),
     Column("source_run_id", Name),
     Column("source_task_id", Name),
-    _required("source_map_index", Integer),
+    _required("source_map_index", BigInteger),
     _lookup("tw_asset_event_by_uri", "uri"),
     _lookup("tw_asset_event_by_name", "name"),
     sqlite_autoincrement=True,
@@ -337,7 +336,7 @@ user = Table(
     _required("created_at", Instant),
     _required("changed_at", Instant),
     Column("last_login", Instant),
-    _required("login_count", Integer),
+    _required("login_count", BigInteger),
     UniqueConstraint("key", name="tw_user_by_key"),
     UniqueConstraint("subject", name="tw_user_by_subject"),
     sqlite_autoincrement=True,

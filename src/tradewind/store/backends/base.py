@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.engine import ExceptionContext
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from tradewind.store.bell import Bell
 
@@ -28,6 +28,29 @@ class Backend(ABC):
     def restructuring(self) -> Sequence[str]:
         """Those that take a lock under which to change the tables, which need not exist."""
         return self.locking(3600)
+
+    def begin(self, connection: Connection, statements: Sequence[str], *, again: bool = True) -> int:
+        """Returns the number of rows that the last statement changed. Every task pays for it, so it skips SQLAlchemy.
+
+        The server may have closed the connection since it was last used. Asking first would cost a round trip.
+        """
+        connection.begin()
+        driver, dialect = connection.connection, connection.dialect
+        try:
+            return self._run(driver.cursor(), statements)
+        except dialect.loaded_dbapi.Error as error:
+            if not dialect.is_disconnect(error, driver, None):
+                raise DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error) from error
+            connection.invalidate()
+            connection.rollback()
+            if not again:
+                raise OperationalError(None, None, error) from error
+        return self.begin(connection, statements, again=False)
+
+    def _run(self, cursor: Any, statements: Sequence[str]) -> int:
+        for statement in statements:
+            cursor.execute(statement)
+        return int(cursor.rowcount)
 
 
 def server_folder(url: URL, state_folder: Path) -> Path:

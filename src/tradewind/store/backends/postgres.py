@@ -1,10 +1,10 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psycopg
 from sqlalchemy import URL, Engine
-from sqlalchemy.engine import BindTyping
 from sqlalchemy.exc import DBAPIError
 
 from tradewind.store.backends.base import CONNECT_WAIT, LOCK_WAIT, Backend, server_engine, server_folder
@@ -22,26 +22,32 @@ _DEFAULTS = {
 
 
 class Postgres(Backend):
-    reading = ("BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off",)
+    reading = ("BEGIN ISOLATION LEVEL REPEATABLE READ", "SET LOCAL jit = off")
 
     def __init__(self, url: URL, state_folder: Path) -> None:
         url = url.set(drivername="postgresql+psycopg", query={**_DEFAULTS, **url.query, "client_encoding": "utf8"})
         self.engine = server_engine(url, autocommit=True)  # transactions begin where `Store` says so
-        # With casts, a search for a number that its column cannot hold would be an error.
-        self.engine.dialect.bind_typing = BindTyping.NONE
         self.run_folder = server_folder(url, state_folder)
         self.bell = _Notifications(self.engine)
 
     def locking(self, patience: int) -> Sequence[str]:
-        """In one round trip. The settings are local, so that a pooler does not hand them to its next client."""
+        """The settings are local, so that a pooler does not hand them to its next client."""
         return (
-            "BEGIN ISOLATION LEVEL READ COMMITTED;"
-            f"SET LOCAL idle_in_transaction_session_timeout = '{patience}s';"
-            f"SET LOCAL lock_timeout = '{LOCK_WAIT}s';"
+            "BEGIN ISOLATION LEVEL READ COMMITTED",
+            f"SET LOCAL idle_in_transaction_session_timeout = '{patience}s'",
+            f"SET LOCAL lock_timeout = '{LOCK_WAIT}s'",
             # A plan that was prepared while a table was small would go on reading all of it once a large run is in it.
-            "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;"
+            "SET LOCAL enable_seqscan = off",
+            "SET LOCAL jit = off",
             f"SELECT pg_advisory_xact_lock({_LOCK})",
         )
+
+    def _run(self, cursor: Any, statements: Sequence[str]) -> int:
+        """In one round trip."""
+        cursor.execute(";".join(statements), prepare=False)
+        while cursor.nextset():
+            pass
+        return int(cursor.rowcount)
 
 
 class _Notifications(RemoteBell):
