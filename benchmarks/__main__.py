@@ -18,6 +18,7 @@ from benchmarks.systems.base import BenchmarkError
 
 DAGS = Path(__file__).parent / "dags"
 OURS = "tradewind"
+LIKE_FOR_LIKE = {"airflow-celery": "tradewind-celery"}
 TIME = "ms per task"
 
 Results = dict[str, dict[str, Figures]]  # by scenario, then by system
@@ -68,8 +69,9 @@ def measure(scenario: Scenario, name: str, options: Namespace, at_the_end: ExitS
 def ratios(scenario: Scenario, name: str, results: Results) -> Figures:
     """Only figures from this invocation are compared: a machine's speed drifts."""
     found = results[scenario.name]
-    if name != OURS and TIME in found.get(OURS, {}):
-        return {f"x {OURS}'s time": found[name][TIME] / found[OURS][TIME]}
+    ours = LIKE_FOR_LIKE.get(name, OURS)
+    if name != ours and TIME in found.get(ours, {}):
+        return {f"x {ours}'s time": found[name][TIME] / found[ours][TIME]}
     if name != OURS and (rates := [label for label in found.get(OURS, {}) if label.endswith(RATE)]):
         return {f"x fewer {label} than {OURS}": found[OURS][label] / found[name][label] for label in rates}
     if name != OURS and (times := [label for label in found.get(OURS, {}) if label.startswith(DELAY)]):

@@ -1,4 +1,4 @@
-"""Apache Airflow with LocalExecutor and PostgreSQL: with a short idle sleep, and tuned for speed."""
+"""Apache Airflow on PostgreSQL: with a short idle sleep, tuned for speed, and that on Celery with Redis."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from argparse import ArgumentParser
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks.systems import postgres
+from benchmarks.systems import postgres, redis
 from benchmarks.systems.base import PEERS, AirflowCommands, BenchmarkError, answers, free_port
 
 VERSION = "3.4.1"
@@ -36,6 +36,7 @@ TUNING = {
 class Airflow(AirflowCommands):
     name = "airflow"
     settings = SETTINGS
+    extras = "postgres"
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
@@ -43,7 +44,7 @@ class Airflow(AirflowCommands):
             "--airflow-venv",
             type=Path,
             metavar="FOLDER",
-            help=f"an environment that has apache-airflow[postgres] 3 (default: build one of {VERSION} in .peers/)",
+            help=f"an environment that has apache-airflow[postgres,celery] 3 (default: build one of {VERSION} in .peers/)",
         )
         parser.add_argument(
             "--airflow-setting",
@@ -55,7 +56,7 @@ class Airflow(AirflowCommands):
 
     @cached_property
     def command(self) -> list[str | Path]:
-        program = (self.options.airflow_venv or _built_environment()).absolute() / "bin" / "airflow"
+        program = (self.options.airflow_venv or _built_environment(self.extras)).absolute() / "bin" / "airflow"
         if not program.exists():
             raise BenchmarkError(f"There is no {program}. Give --airflow-venv an environment that has Airflow.")
         return [program]
@@ -65,6 +66,7 @@ class Airflow(AirflowCommands):
         port = free_port()
         settings = self.settings | {
             "DATABASE__SQL_ALCHEMY_CONN": database,
+            "CELERY__RESULT_BACKEND": f"db+{database}",
             "API__BASE_URL": f"http://127.0.0.1:{port}",
             "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",
             "API_AUTH__JWT_SECRET": secrets.token_hex(32),
@@ -101,14 +103,26 @@ class TunedAirflow(Airflow):
         """It shares `Airflow`'s, which can be added only once."""
 
 
-def _built_environment() -> Path:
-    folder = PEERS / f"airflow-{VERSION}"
+class CeleryAirflow(TunedAirflow):
+    name = "airflow-celery"
+    extras = "postgres,celery,redis"
+
+    def start(self, dag_id: str) -> None:
+        broker = redis.start(self)
+        self.settings = self.settings | {"CORE__EXECUTOR": "CeleryExecutor", "CELERY__BROKER_URL": broker}
+        super().start(dag_id)
+        self.serve("worker", *self.command, "celery", "worker", "--skip-serve-logs", "-H", "bench@127.0.0.1")
+        redis.await_worker(self, broker)
+
+
+def _built_environment(extras: str) -> Path:
+    folder = PEERS / f"airflow-{VERSION}-{extras.replace(',', '-')}"
     if not (complete := folder / "complete").exists():
         print(f"  Installing Airflow {VERSION} in {folder}.", flush=True)
         uv = [sys.executable, "-m", "uv", "--quiet"]
         for arguments in (
             ["venv", "--allow-existing", "--python", sys.executable, folder],
-            ["pip", "install", "--python", folder, f"apache-airflow[postgres]=={VERSION}"],
+            ["pip", "install", "--python", folder, f"apache-airflow[{extras}]=={VERSION}"],
         ):
             if subprocess.run([*uv, *arguments]).returncode:
                 raise BenchmarkError("Airflow could not be installed. Install it yourself and give --airflow-venv.")

@@ -4,8 +4,8 @@ import secrets
 import sys
 from pathlib import Path
 
-from benchmarks.systems import postgres
-from benchmarks.systems.base import AirflowCommands
+from benchmarks.systems import postgres, redis
+from benchmarks.systems.base import AirflowCommands, answers, free_port
 
 
 class Tradewind(AirflowCommands):
@@ -35,3 +35,17 @@ class TradewindOnPostgres(Tradewind):
     def start(self, dag_id: str) -> None:
         self.env["TRADEWIND__DATABASE__SQL_ALCHEMY_CONN"] = postgres.start(self)
         super().start(dag_id)
+
+
+class TradewindOnCelery(TradewindOnPostgres):
+    name = "tradewind-celery"
+
+    def start(self, dag_id: str) -> None:
+        broker, port = redis.start(self), free_port()
+        settings = {"CORE__EXECUTOR": "CeleryExecutor", "CELERY__BROKER_URL": broker, "API__PORT": str(port)}
+        self.env |= {f"TRADEWIND__{key}": value for key, value in settings.items()}
+        super().start(dag_id)
+        self.serve("api", *self.command, "api-server", "--host=127.0.0.1")
+        self.serve("worker", *self.command, "celery", "worker", "-H", "bench@127.0.0.1")
+        self.wait("the API server", lambda: answers(port, "/execution/health"))
+        redis.await_worker(self, broker)

@@ -8,18 +8,14 @@ from tradewind.model.records import VariableRecord
 from tradewind.service import tasks as task_service
 from tradewind.store import secrets
 
+EVERY = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in BACKENDS]
+with_brokers = pytest.mark.parametrize("cluster", EVERY[:3], indirect=True)
 
-@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in BACKENDS])
+
+@pytest.fixture(scope="module", params=EVERY)
 def cluster(request, tmp_path_factory):
     with BACKENDS[request.param](tmp_path_factory.mktemp(request.param), request) as cluster:
         yield cluster.start()
-
-
-@pytest.fixture
-def brokered(cluster):
-    if not hasattr(cluster, "broker"):
-        pytest.xfail("This executor has no queues and no broker.")
-    return cluster
 
 
 def test_values_secrets_and_logs_cross_the_api(cluster):
@@ -74,18 +70,19 @@ def test_a_running_task_shows_its_log_and_is_stopped_by_a_clear(cluster):
     assert "stopped because it is now restarting" in cluster.site.log(run, "t")
 
 
-def test_a_task_waits_in_its_queue_and_says_so_until_a_worker_serves_it(brokered):
-    run = brokered.trigger("""py("t", lambda: note("routed"), queue="gpu")""")
-    brokered.reaches(run, "queued")
-    assert "waits for a worker, in the queue 'gpu'" in brokered.reason(run)
-    brokered.site.do(task_service.clear_run, run)  # which voids the ticket that is in the queue
-    brokered.wait(lambda: brokered.task(run).try_number == 2)
-    brokered.restart_scheduler()  # and the next scheduler sends the new one a second time
-    brokered.succeeds(brokered.trigger("""py("t")"""))
-    assert brokered.notes("routed") == []
-    brokered.start_worker("gpu")
-    brokered.succeeds(run)
-    assert brokered.notes("routed") == [""]
+@with_brokers
+def test_a_task_waits_in_its_queue_and_says_so_until_a_worker_serves_it(cluster):
+    run = cluster.trigger("""py("t", lambda: note("routed"), queue="gpu")""")
+    cluster.reaches(run, "queued")
+    assert "waits for a worker, in the queue 'gpu'" in cluster.reason(run)
+    cluster.site.do(task_service.clear_run, run)  # which voids the ticket that is in the queue
+    cluster.wait(lambda: cluster.task(run).try_number == 2)
+    cluster.restart_scheduler()  # and the next scheduler sends the new one a second time
+    cluster.succeeds(cluster.trigger("""py("t")"""))
+    assert cluster.notes("routed") == []
+    cluster.start_worker("gpu")
+    cluster.succeeds(run)
+    assert cluster.notes("routed") == [""]
 
 
 def test_a_task_outlives_the_scheduler(cluster):
@@ -99,19 +96,20 @@ def test_a_task_outlives_the_scheduler(cluster):
     assert (len(cluster.notes("adopted")), cluster.task(run).try_number) == (2, 1)
 
 
-def test_a_restart_of_the_broker_loses_and_repeats_nothing(brokered):
-    running = brokered.trigger("""py("t", lambda: (note("before"), wait_for("broker")))""")
-    brokered.wait(lambda: brokered.notes("before"))
-    brokered.broker.stop()
-    queued = brokered.trigger("""py("t", lambda: note("during"))""")
-    brokered.wait(lambda: "Executor is in trouble" in brokered.reason(queued))
-    brokered.broker.start()
-    brokered.signal("broker")
-    brokered.succeeds(running)
-    brokered.start_worker()  # Dask's do not come back
-    brokered.succeeds(queued)
-    assert brokered.notes("before") == brokered.notes("during") == [""]
-    assert brokered.task(running).try_number == brokered.task(queued).try_number == 1
+@with_brokers
+def test_a_restart_of_the_broker_loses_and_repeats_nothing(cluster):
+    running = cluster.trigger("""py("t", lambda: (note("before"), wait_for("broker")))""")
+    cluster.wait(lambda: cluster.notes("before"))
+    cluster.broker.stop()
+    queued = cluster.trigger("""py("t", lambda: note("during"))""")
+    cluster.wait(lambda: "Executor is in trouble" in cluster.reason(queued))
+    cluster.broker.start()
+    cluster.signal("broker")
+    cluster.succeeds(running)
+    cluster.start_worker()  # Dask's do not come back
+    cluster.succeeds(queued)
+    assert cluster.notes("before") == cluster.notes("during") == [""]
+    assert cluster.task(running).try_number == cluster.task(queued).try_number == 1
 
 
 def test_a_task_whose_worker_is_killed_is_tried_again_as_a_new_try(cluster):

@@ -186,7 +186,8 @@ def test_a_marked_task_is_stopped_and_keeps_its_mark(cluster):
 
 
 def test_every_name_in_the_broker_is_its_own_and_celerys_tools_work(cluster):
-    assert [key for key in RedisClient.from_url(cluster.broker.url).keys() if b"tradewind" not in key] == []
+    keys = RedisClient.from_url(cluster.broker.url).keys()
+    assert keys and {key for key in keys if b"tradewind" not in key} <= {b"_kombu.binding_deadlines"}
     ping = [sys.executable, "-m", "celery", "--app", "tradewind.executors.celery_worker", "inspect", "ping", "-t", "3"]
     assert "pong" in subprocess.run(ping, env=cluster.remote.env, capture_output=True, text=True).stdout
 

@@ -21,6 +21,7 @@ RANKS = ["nobody", "Public", "Viewer", "User", "Op", "Admin"]
 LEAST = {
     r"GET .*/(health|version|openapi\.json|login/?)$|POST /(login|logout|auth/token)$": "nobody",
     r"GET /static/": "nobody",
+    r"POST /execution/": "worker",
     r"GET /(logout|jump|changes|\{path\})$|DELETE /auth/token$": "Public",
     r"\w+ (/users|.*/audit$)": "Admin",
     r"\w+ /(variables|connections|pools/)": "Op",
@@ -82,7 +83,10 @@ def test_every_route_admits_exactly_the_roles_that_it_should(server, routes, rol
     for method, path in routes:
         route = f"{method} {path}"
         least = next(rank for pattern, rank in LEAST.items() if re.match(pattern, route))
-        expected[route] = None if RANKS.index(role) >= RANKS.index(least) else 401 if role == "nobody" else 403
+        if least == "worker":  # which no user is
+            expected[route] = 401
+        else:
+            expected[route] = None if RANKS.index(role) >= RANKS.index(least) else 401 if role == "nobody" else 403
         form = {"username": "admin", "password": PASSWORD} if route == "POST /login" else None
         client.cookies.clear()
         reply = client.request(method, filled(path), data=form)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from celery import signals
 from celery.worker.consumer import Consumer
 
 from tradewind import settings
@@ -17,6 +16,12 @@ from tradewind.executors.worker import Workers
 from tradewind.model.tickets import Ticket
 
 app = create_app(settings.current())
+_workers = Workers(settings.current())
+
+
+@app.task(name=TASK)  # type: ignore[untyped-decorator]
+def run_ticket(launch: str, token: str, api: str) -> None:
+    _workers.run(Ticket(launch, token, api))
 
 
 class _PromptConsumer(Consumer):  # type: ignore[misc]
@@ -37,20 +42,13 @@ class _PromptConsumer(Consumer):  # type: ignore[misc]
             self._bell.send(b".")
         return promise
 
+    def cancel_active_requests(self) -> None:
+        """At a cold shutdown. Celery cannot stop a thread, and would wait for it."""
+        _workers.stop_tasks()
+
 
 def serve(queues: Sequence[str], concurrency: int, **options: Any) -> int:
     """Returns the exit status. SIGTERM lets running tasks finish, and SIGQUIT or a second Ctrl-C stops them."""
-    workers = Workers(settings.current())
-
-    def run_ticket(launch: str, token: str, api: str) -> None:
-        workers.run(Ticket(launch, token, api))
-
-    def shutting_down(how: str, **_: Any) -> None:
-        if how == "Cold":
-            workers.stop_tasks()
-
-    app.task(name=TASK)(run_ticket)
-    signals.worker_shutting_down.connect(shutting_down)
     worker = app.Worker(
         queues=[queue_name(queue) for queue in queues],
         concurrency=concurrency,
@@ -63,7 +61,6 @@ def serve(queues: Sequence[str], concurrency: int, **options: Any) -> int:
     try:
         worker.start()
     finally:
-        workers.stop_tasks()
         worker.pool.executor.shutdown(cancel_futures=True)
-        workers.close()
+        _workers.close()
     return int(worker.exitcode or 0)

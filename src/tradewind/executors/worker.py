@@ -141,7 +141,7 @@ class Worker:
             answer = await self._loop.run_in_executor(self._updater, self._updates.call, "updates", body)
         except RefusedError as error:
             if len(batch) == 1:
-                self._refused(*batch, error)
+                self._refused(next(iter(batch)), error)
             else:  # to find the one that it is about
                 for launch, update in batch.items():
                     await self._exchange({launch: update})
@@ -177,11 +177,14 @@ class Worker:
     def _refused(self, launch: _Launch, error: RefusedError) -> None:
         if error.status == 413 and launch.result and not isinstance(launch.result, Died):
             self._ended(launch, Died(f"Its result is too large to send. {error}"), note=True)
-        elif launch.log is None and error.status == 401:
-            log.error("Cannot claim launch %s. %s", launch.ticket.launch, error)
-            self._let_go(launch, told=False)
-        else:
+        elif error.status != 401:
             raise error
+        elif launch.log and not launch.result:
+            launch.due = time.monotonic() + 1
+            self._send(Orders(stops=[(launch.ticket.launch, None)]))
+        else:
+            log.error("The token of launch %s is refused. %s", launch.ticket.launch, error)
+            self._let_go(launch, told=False)
 
     def _unanswered(self, error: Exception) -> None:
         """A result is kept for as long as it takes. A ticket is not: the scheduler sends it again."""

@@ -50,7 +50,7 @@ class Archive:
             files = self._kind(use_listings_cache=False, **self._options())
             ours, theirs = here.stat().st_size if here.exists() else 0, files.size(there) if files.exists(there) else 0
             if up and ours > theirs:
-                files.put(str(here), there)
+                files.put_file(str(here), there)
             elif not up and theirs > ours:
                 _download(files, there, here)
         except Exception as error:
@@ -59,7 +59,7 @@ class Archive:
     def _options(self) -> dict[str, Any]:
         """A Connection's extra holds fsspec's options. For S3 it may also be written as Airflow's AWS hook reads it."""
         if not self._conn_id:
-            return {}
+            return {"auto_mkdir": True} if self._url.startswith("file:") else {}
         with self._store.read() as db:
             connection = secrets.get_connection(db, self._conn_id)
         if connection is None:

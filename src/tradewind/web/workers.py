@@ -19,7 +19,7 @@ router = APIRouter(prefix="/execution", dependencies=[PUBLIC], include_in_schema
 _NO_TOKEN = "This takes the token of a launch. If it came from a scheduler, that one belongs to another site."
 
 
-@router.get("/health", status_code=204)
+@router.get("/health")
 async def health() -> None:
     pass
 
