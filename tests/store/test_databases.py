@@ -332,6 +332,15 @@ def test_a_database_that_goes_away_is_waited_for_and_nothing_is_lost(site, other
 
 
 @on_servers
+def test_a_restart_between_two_transactions_goes_unnoticed(site, database):
+    with site.store.read(), site.store.read(), site.store.read():
+        pass  # which leaves three connections in the pool
+    database.restart()
+    site.do(pools.put, Pool("p", 1))
+    assert site.read(pools.get, "p").slots == 1
+
+
+@on_servers
 def test_a_standby_in_another_home_adopts_the_running_tasks(site, other):
     first, run = gated(site)
     second = other.start()

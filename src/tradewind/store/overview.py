@@ -3,17 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, literal, select
+from sqlalchemy import ColumnElement, Executable, bindparam, false, func, or_, select
 
 from tradewind.model.states import RunState, TaskState
 from tradewind.store.browse import LAST_RUN_STATE
-from tradewind.store.columns import Instant
 from tradewind.store.database import Db
 from tradewind.store.tables import dag, file, label, run, task
 
 _EVER = datetime.min.replace(tzinfo=UTC)
+_DATES = select(run.c.date).where(run.c.dag_id == dag.c.dag_id).order_by(run.c.date.desc())
+_STARTS = select(dag.c.dag_id, _DATES.offset(bindparam("newer")).limit(1).scalar_subquery()).where(
+    dag.c.dag_id.in_(bindparam("dag_ids", expanding=True))
+)
 
 
 class Brief(NamedTuple):
@@ -52,16 +56,22 @@ def labels(db: Db, allowed: Collection[str] | None) -> tuple[list[str], list[str
 
 
 def recent_runs(db: Db, dag_ids: Collection[str], limit: int) -> dict[str, list[Brief]]:
-    """Each DAG's last runs, oldest first."""
-    other = run.alias()
-    dates = select(other.c.date).where(other.c.dag_id == dag.c.dag_id).order_by(other.c.date.desc()).correlate(dag)
-    since = func.coalesce(dates.offset(limit - 1).limit(1).scalar_subquery(), literal(_EVER, Instant))
-    query = select(*run.c[Brief._fields]).join_from(dag, run, (run.c.dag_id == dag.c.dag_id) & (run.c.date >= since))
+    """Each DAG's last runs, oldest first. Asked for in one query, MySQL would walk each DAG's whole history."""
     found: dict[str, list[Brief]] = defaultdict(list)
-    for row in db.execute(query.where(dag.c.dag_id.in_(dag_ids)).order_by(run.c.date, run.c.pk)):
+    starts = db.execute(_STARTS, {"dag_ids": list(dag_ids), "newer": limit - 1}).all()
+    parameters = {}
+    for number, (dag_id, date) in enumerate(starts):
+        parameters |= {f"dag{number}": dag_id, f"date{number}": date or _EVER}
+    for row in db.execute(_runs_since(len(starts)), parameters):
         found[row.dag_id].append(Brief(*row))
         del found[row.dag_id][:-limit]  # several may have the earliest date
     return found
+
+
+@cache  # building a statement takes longer than running it
+def _runs_since(dags: int) -> Executable:
+    ranges = ((run.c.dag_id == bindparam(f"dag{n}")) & (run.c.date >= bindparam(f"date{n}")) for n in range(dags))
+    return select(*run.c[Brief._fields]).where(or_(false(), *ranges)).order_by(run.c.date, run.c.pk)
 
 
 def culprits(db: Db, run_pks: Collection[int]) -> dict[int, tuple[str, int]]:

@@ -43,6 +43,7 @@ class Backend(ABC):
                 raise DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error) from error
             connection.invalidate()
             connection.rollback()
+            self.engine.dispose()  # the others in the pool have probably gone too
             if not again:
                 raise OperationalError(None, None, error) from error
         return self.begin(connection, statements, again=False)
