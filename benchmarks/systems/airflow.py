@@ -44,7 +44,7 @@ class Airflow(AirflowCommands):
             "--airflow-venv",
             type=Path,
             metavar="FOLDER",
-            help=f"an environment that has apache-airflow[postgres,celery] 3 (default: build one of {VERSION} in .peers/)",
+            help=f"an environment with apache-airflow[postgres,celery] 3 (default: build {VERSION} in .peers/)",
         )
         parser.add_argument(
             "--airflow-setting",

@@ -23,7 +23,8 @@ def test_values_secrets_and_logs_cross_the_api(cluster):
     run = cluster.trigger("""
         TOP = Variable.get("api_password")
         @task
-        def make(ti):
+        def make(ti, dag_run):
+            assert dag_run.get_task_instance("make").state == "running"
             import multiprocessing
             child = multiprocessing.get_context("fork").Process(target=print, args=(TOP,))
             child.start(), child.join()

@@ -32,7 +32,7 @@ class ValueChanged(_Notice, frozen=True):
 
 
 class LaunchChanged(_Notice, frozen=True):
-    """A remote worker has claimed it, or stored its result."""
+    """A remote worker has stored its result."""
 
     launch: str
 

@@ -2,8 +2,8 @@
 
 import logging
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec import msgpack
 
@@ -11,6 +11,8 @@ from tradewind.engine import transitions
 from tradewind.model.errors import NotFoundError, UserError
 from tradewind.model.jobs import Launch, Result
 from tradewind.model.notices import LaunchChanged
+from tradewind.model.records import TaskInstance
+from tradewind.model.requests import FindTasks
 from tradewind.model.states import UNDER_WAY, TaskState
 from tradewind.model.tickets import Inquiry, Standing, Update, Updates, Verdict
 from tradewind.runner.messages import Question, Reply
@@ -41,7 +43,8 @@ def exchange(store: Store, word: Updates) -> list[Verdict]:
     claimed = [launch for launch, update in zip(ids, word.updates, strict=True) if update.claim]
     if archive := archive_of(store):
         _restore_earlier_logs(store, claimed)
-    with store.write() as db:
+    # Only a result wakes the scheduler. It looks for claims and heartbeats every second.
+    with store.write() if any(update.result for update in word.updates) else store.locked() as db:
         found = launches.with_tasks(db, ids, jobs=bool(claimed))
         verdicts = [
             _judge(db, word.worker, update, found[launch]) if launch in found else Verdict(refusal=_OVER)
@@ -49,8 +52,6 @@ def exchange(store: Store, word: Updates) -> list[Verdict]:
         ]
         if found:
             launches.save(db, [each.standing for each in found.values()])
-        if not db.notices:
-            launches.count_as_idle(db)
     for standing, _, _ in found.values():
         if archive and standing.result:
             archive.keep(standing.log)
@@ -62,8 +63,24 @@ def inquire(store: Store, inquiry: Inquiry) -> Reply:
     with store.read() as db:
         if not any(each.worker and not each.result for each in launches.find(db, [launch])):
             raise NotFoundError(_OVER)
-    answer = partial(requests.answer_alone, store, inquiry.request, launch if inquiry.own else None)
+
+    def answer() -> Any:
+        found = requests.answer_alone(store, inquiry.request, launch if inquiry.own else None)
+        if isinstance(inquiry.request, FindTasks):
+            _show_claims(store, found)
+        return found
+
     return reply_to(Question(0, launch, inquiry.request), answer)
+
+
+def _show_claims(store: Store, instances: list[TaskInstance]) -> None:
+    """A task must find itself running, even before the scheduler has heard of its claim."""
+    queued = {each.launch: each for each in instances if each.launch and each.state is TaskState.QUEUED}
+    with store.read() as db:
+        for standing in launches.find(db, queued):
+            if standing.worker and standing.claimed_at:
+                queued[standing.id].state = TaskState.RUNNING
+                transitions.claim(queued[standing.id], standing.worker, standing.claimed_at)
 
 
 class ForeignTokenError(Exception):
@@ -85,7 +102,6 @@ def _judge(db: Db, worker: str, update: Update, found: launches.Found) -> Verdic
     path = db.store.settings.log_folder / standing.log
     if update.claim and standing.worker is None and state is TaskState.QUEUED:
         standing.worker, standing.claimed_at, standing.log_start = worker, datetime.now(UTC), _size(path)
-        db.post(LaunchChanged(standing.id))
     if standing.worker != worker or standing.result:
         return Verdict(refusal=f"It is claimed by {standing.worker}." if standing.worker else f"Its task is {state}.")
     standing.beats += 1

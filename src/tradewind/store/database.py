@@ -21,6 +21,7 @@ Record = TypeVar("Record")
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 PATIENCE = 45  # seconds. Less than others wait for the lock, so that they outlast a holder that has frozen.
+_POST = insert(tables.inbox).inline()
 _NEXT_REVISION = update(tables.site).values(
     revision=tables.site.c.revision + 1, outside_revisions=tables.site.c.outside_revisions + 1
 )
@@ -112,7 +113,7 @@ class Store:
             db.execute(_NEXT_REVISION)
             yield db
             if db.notices:
-                db.execute(insert(tables.inbox), [{"notice": notice} for notice in dict.fromkeys(db.notices)])
+                db.execute(_POST, [{"notice": notice} for notice in dict.fromkeys(db.notices)])
         if db.notices or db.wakes:
             self.bell.ring()
 

@@ -11,7 +11,7 @@ from tradewind.model.states import TaskState
 from tradewind.model.tickets import Standing
 from tradewind.store.database import Db
 from tradewind.store.prepared import Prepared
-from tradewind.store.tables import launch, site, task
+from tradewind.store.tables import launch, task
 
 _EVERY = select(*(launch.c[name] for name in Standing.__struct_fields__))
 _AMONG = _EVERY.where(launch.c.id.in_(bindparam("ids", expanding=True)))
@@ -19,7 +19,7 @@ _WITH_TASKS = _AMONG.join_from(launch, task, task.c.launch == launch.c.id).add_c
 _WITH_JOBS, _WITHOUT_JOBS = _WITH_TASKS.add_columns(launch.c.job), _WITH_TASKS.add_columns(null())
 _INSERT = Prepared(insert(launch))
 _UPDATE = Prepared(update(launch).where(launch.c.id == bindparam("of_launch")))
-_DELETE = delete(launch).where(launch.c.id.in_(bindparam("ids", expanding=True)))
+_DELETE = Prepared(delete(launch).where(launch.c.id == bindparam("of_launch")))
 _WORKERS_OWN = ("worker", "claimed_at", "beats", "log_start", "result")
 
 
@@ -52,10 +52,5 @@ def save(db: Db, standings: Collection[Standing]) -> None:
     )
 
 
-def count_as_idle(db: Db) -> None:
-    """The transaction holds only heartbeats, so open pages have nothing to draw again."""
-    db.execute(update(site).values(idle_revisions=site.c.idle_revisions + 1))
-
-
 def remove(db: Db, ids: Collection[str]) -> None:
-    db.execute(_DELETE, {"ids": list(ids)})
+    _DELETE.run(db, [{"of_launch": each} for each in ids])

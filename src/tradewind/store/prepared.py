@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Dialect, Insert, Update
+from sqlalchemy import Delete, Dialect, Insert, Update
 from sqlalchemy.exc import DBAPIError
 
 from tradewind.store.database import Db
@@ -14,7 +14,7 @@ _Slot = tuple[str, Any, Callable[[Any], Any] | None]  # a parameter's name, its 
 class Prepared:
     """SQLAlchemy's work around each execution takes several times as long as SQLite's own."""
 
-    def __init__(self, statement: Insert | Update) -> None:
+    def __init__(self, statement: Insert | Update | Delete) -> None:
         self._statement = statement
         self._compiled: dict[str, tuple[str, list[_Slot]]] = {}
 

@@ -24,6 +24,10 @@ class Site(Struct, kw_only=True):
     heartbeat: datetime | None
 
 
+_SITE = select(*(site.c[name] for name in Site.__struct_fields__))
+_NOTICES, _EMPTY_INBOX = select(inbox.c.notice).order_by(inbox.c.id), delete(inbox)
+
+
 class Pulse:
     def __init__(self, store: Store) -> None:
         self._peek = Peek(store.engine, "revision - idle_revisions, heartbeat")
@@ -35,7 +39,7 @@ class Pulse:
 
 
 def get(db: Db) -> Site:
-    return db.all(Site, select(*(site.c[name] for name in Site.__struct_fields__)))[0]
+    return db.all(Site, _SITE)[0]
 
 
 def advance(db: Db) -> None:
@@ -51,9 +55,9 @@ def beat(db: Db, now: datetime, *, idle: bool) -> None:
 
 
 def take_notices(db: Db) -> list[Notice]:
-    notices = list(db.execute(select(inbox.c.notice).order_by(inbox.c.id)).scalars())
+    notices = list(db.execute(_NOTICES).scalars())
     if notices:
-        db.execute(delete(inbox))
+        db.execute(_EMPTY_INBOX)
     return notices
 
 
