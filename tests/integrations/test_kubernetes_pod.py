@@ -109,6 +109,9 @@ def good(site):
             return ["echo", word, "{{ dag.dag_id }}"]
 
         command("so")
+
+        given = task(lambda: {"WORD": "handed"}, task_id="variables")()
+        pod("handed", "echo $WORD", env_vars=given)
     """)  # fmt: skip
     site.finished(run)
     assert set(site.states(run).values()) == {"success"}, [task.error for task in site.tasks(run).values()]
@@ -125,6 +128,10 @@ def test_a_pod_gets_its_variables_secrets_and_volumes_and_its_output_is_logged(s
     ):
         assert log.count(line) == 1, log
     assert "hunter2" not in log + site.tasks(good)["Full_Pod"].rendered
+
+
+def test_another_tasks_output_can_be_the_variables(site, good):
+    assert "[base] handed" in site.log(good, "handed")
 
 
 def test_the_file_that_a_pod_leaves_is_its_xcom(site, good):
@@ -155,6 +162,7 @@ def bad(site):
         pod("no_node", "", node_selector={"gpu": "yes"}, schedule_timeout_seconds=1, deferrable=True)
         hoard = "python -c 'x = bytes([1]) * 80_000_000; import time; time.sleep(60)'"
         pod("greedy", hoard, container_resources={"limits": {"memory": "50Mi"}})
+        pod("overdue", "wait_for never", deferrable=True, execution_timeout=timedelta(seconds=15))
         pod("refused", "", labels={"not valid": "x"})
         pod("no_json", "echo oops > /airflow/xcom/return.json", do_xcom_push=True)
     """)  # fmt: skip
@@ -168,6 +176,7 @@ def bad(site):
         ("no_image", "did not start within 2 s (startup_timeout_seconds). Container base cannot start: ErrImagePull"),
         ("no_node", "got no node within 1 s (schedule_timeout_seconds). Unschedulable: 0/1 nodes"),
         ("greedy", "exited with 137: OOMKilled"),
+        ("overdue", "Trigger timeout"),
         ("refused", 'Invalid value: "not valid"'),
         ("no_json", "has to hold JSON"),
     ],

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from threading import Event, Thread
 
@@ -131,6 +131,7 @@ class KubernetesExecutor(RemoteExecutor):
         name, worker, troubles = pod["metadata"]["name"], _worker(pod), manifests.troubles(pod)
         deleted = gone or "deletionTimestamp" in pod["metadata"]
         pending = manifests.phase(pod) == "Pending"
+        tell: Callable[[str, str], None]
         if deleted and not manifests.has_started(pod, worker):
             return  # the next delivery makes another, and no retry is used
         if manifests.exit_code(pod, worker) is not None or pod["status"].get("reason") == "Evicted":
