@@ -153,6 +153,8 @@ def test_runs_keep_microseconds_and_sort_with_missing_values_first(site):
         assert [each.run_id for each in overview.recent_runs(db, ["d"], 2)["d"]] == ["unstarted", "short"]
         assert trends.run_counts(db, "d", NOW, NOW + timedelta(days=1)) == [(NOW, "queued", 3)]
         assert browse.runs(db, [Filter("dag_version", "eq", 2**40)], Window(1)) == ([], 0)
+        assert browse.runs(db, [Filter("dag_version", "in", ["1st", "9" * 30])], Window(1)) == ([], 0)
+        assert browse.runs(db, [Filter("dag_version", "in", ["1"])], Window(1))[1] == 3
 
 
 def test_every_list_can_be_sorted_by_each_of_its_columns(site):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -30,6 +31,7 @@ Test = Literal["eq", "in", "gte", "gt", "lte", "lt", "pattern", "prefix_pattern"
 Condition = Callable[[BindParameter[Any]], ColumnElement[bool]]
 
 _MAX_ALTERNATIVES = 50
+_NUMBER = re.compile("-?[0-9]{1,18}")
 _TESTS: dict[Test, Callable[[Any, Any], ColumnElement[bool]]] = {
     "eq": operator.eq,
     "in": lambda column, values: column.in_(values),
@@ -74,6 +76,9 @@ class Listing:
         shape = []
         parameters: dict[str, Any] = {"limit": window.limit, "offset": window.offset}
         for number, (name, test, value) in enumerate(filters):
+            if test == "in" and name in self.columns and isinstance(self.columns[name].type, BigInteger):
+                # Given other text for a number, PostgreSQL fails and MySQL guesses.
+                value = [int(each) for each in value if _NUMBER.fullmatch(str(each))]
             given = alternatives(name, value) if test.endswith("pattern") else [value]
             shape.append((name, test, len(given)))
             parameters |= {f"f{number}_{index}": each for index, each in enumerate(given)}
