@@ -1,3 +1,6 @@
+from tradewind.model.states import TaskState
+from tradewind.service import tasks
+
 TRIGGERS = """
 import asyncio
 from airflow.triggers.base import BaseTrigger, TriggerEvent
@@ -16,6 +19,9 @@ class Until(BaseTrigger):
         while not (NOTES / self.name).exists():
             await asyncio.sleep(0.01)
         yield TriggerEvent({"name": self.name})
+    async def on_kill(self):
+        await asyncio.sleep(0.05)
+        note("killed", self.name)
 class Wait(BaseOperator):
     def __init__(self, patience=None, **arguments):
         super().__init__(**arguments)
@@ -74,3 +80,21 @@ def test_a_deferral_times_out_even_if_its_trigger_blocks(site):
     task = site.tasks(site.run("d"))["block"]
     assert task.state == "failed"
     assert "Trigger timeout" in task.error
+
+
+def test_on_kill_runs_to_its_end_for_a_task_that_is_stopped_before_its_trigger_has_begun(site):
+    # The open file makes each job evaluate the DAG file for itself, and the trigger's is held up.
+    source = """
+held = open(__file__)
+if (NOTES / "executed").exists():
+    wait_for("marked")
+with DAG("d", schedule=None): Wait(task_id="go")
+"""
+    site.dag("d", TRIGGERS + source)
+    site.start()
+    run = site.trigger("d")
+    site.wait(lambda: site.states(run).get("go") == "deferred")
+    site.do(tasks.mark, run, "go", None, TaskState.FAILED)
+    site.finished(run)
+    site.signal("marked")
+    assert site.wait(lambda: site.notes("killed")) == ["go"]

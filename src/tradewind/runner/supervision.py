@@ -167,6 +167,7 @@ class TriggerHost:
         self._sole_suspect = suspected and len(jobs) == 1
         self._log = workshop.log_of(job)
         self._process: Process | None = None
+        self._stopped_early: list[Job] = []  # their triggers' `on_kill` is still due
 
     def add(self, job: Job) -> None:
         self.jobs[job.id] = job
@@ -176,14 +177,18 @@ class TriggerHost:
     def cancel(self, job_id: str, *, for_good: bool) -> None:
         if self._process:
             self._process.link.send(Cancel(job_id, for_good))
+        elif for_good and job_id in self.jobs:
+            self._stopped_early.append(self.jobs[job_id])
         self._finish(job_id, NotStarted("It was stopped."))
 
     def begin(self, process: Process) -> None:
         self._process = process
         process.on_message, process.on_death = self._received, self._died
         process.output.sink = self._log.write if self._log else None
-        for job in self.jobs.values():
+        for job in (*self.jobs.values(), *self._stopped_early):
             process.link.send(Perform(job))
+        for job in self._stopped_early:
+            process.link.send(Cancel(job.id, for_good=True))
         self._close_if_idle()
 
     def refuse(self, cause: str) -> None:

@@ -16,6 +16,7 @@ from tradewind.runner.triggers import TASK_STOPPED, watch
 async def host(connection: socket.socket, first: Job, evaluation: Evaluation) -> None:
     """Returns when the supervisor says so or hangs up, which cancels whatever is still being watched."""
     watching: dict[str, asyncio.Task[None]] = {}
+    stopping: set[asyncio.Task[None]] = set()
     finished = asyncio.Event()
 
     async def report(job: Job) -> None:
@@ -28,10 +29,14 @@ async def host(connection: socket.socket, first: Job, evaluation: Evaluation) ->
         if isinstance(message, Perform):
             watching[message.job.id] = asyncio.create_task(report(message.job))
         elif isinstance(message, Cancel) and message.job_id in watching:
-            watching.pop(message.job_id).cancel(TASK_STOPPED if message.for_good else None)
+            stopping.add(task := watching.pop(message.job_id))
+            task.add_done_callback(stopping.discard)
+            # Not at once: a task that has yet to take its first step would end without calling `on_kill`.
+            task.get_loop().call_soon(task.cancel, TASK_STOPPED if message.for_good else None)
         elif isinstance(message, Retire):
             finished.set()
 
     link = Link(connection, msgpack.Decoder(ToProcess), received, finished.set)
     received(Perform(first))
     await finished.wait()
+    await asyncio.gather(*stopping, return_exceptions=True)

@@ -98,6 +98,7 @@ class KubernetesPodTrigger(PollingTrigger):
 
     arguments = (
         "hook_arguments",
+        "extras",
         "namespace",
         "name",
         "container",
@@ -110,6 +111,7 @@ class KubernetesPodTrigger(PollingTrigger):
     def __init__(
         self,
         hook_arguments: dict[str, Any],
+        extras: dict[str, Any],  # the Connection's, as a trigger that is being stopped can no longer ask for them
         namespace: str,
         name: str,
         container: str,
@@ -123,6 +125,7 @@ class KubernetesPodTrigger(PollingTrigger):
         self.timeouts, self.poke_interval, self.logging_interval = timeouts, poke_interval, logging_interval
         self.deletes = deletes
         self._hook = KubernetesHook(**hook_arguments)
+        self.extras = self._hook.conn_extras = extras
         self._since = time.monotonic()
 
     def check(self) -> bool | None:

@@ -172,6 +172,7 @@ class KubernetesPodOperator(PodDefinition):
         deletes = self.on_kill_action == OnKillAction.DELETE_POD
         trigger = KubernetesPodTrigger(
             self.hook_arguments,
+            self.hook.conn_extras,
             followed.pods.namespace,
             followed.name,
             self.base_container_name,
