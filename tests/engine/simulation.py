@@ -13,6 +13,7 @@ from tradewind.model.requests import FindRuns
 from tradewind.model.spec import DagSpec, TaskSpec
 from tradewind.model.states import FINISHED, RunState, TaskState
 from tradewind.runner.messages import Report
+from tradewind.scheduler.fleet import Fleet
 from tradewind.scheduler.step import Memory
 from tradewind.service import runs as run_service
 from tradewind.service import tasks as task_service
@@ -182,7 +183,8 @@ class Simulation:
             db.notices += site.take_notices(db)
             if self._memory is None:
                 known = {*self.jobs, *(report.job_id for report in self._reports)}
-                self._memory = Memory(db, self.steps, self.parallelism, Duty.ALL, "worker", known)
+                fleet = Fleet(self.store, lambda: None)
+                self._memory = Memory(db, self.steps, self.parallelism, Duty.ALL, "worker", known, fleet)
             decisions, orders = self._memory.step(db, self.steps, self._reports)
         self._reported_at |= {report.job_id: self.time for report in self._reports}
         self._reports = []

@@ -18,6 +18,7 @@ from tests.services.postgres import Postgres
 from tests.site import COMMAND, PATIENCE
 from tradewind.model.jobs import Outcome
 from tradewind.model.requests import GetVariable
+from tradewind.model.states import TaskState
 from tradewind.model.tickets import TICKET_VARIABLE, Inquiry, Ticket, Update, Updates, Verdict
 from tradewind.service import tasks as task_service
 from tradewind.service.workers import token_for
@@ -180,7 +181,7 @@ def test_a_task_dies_with_its_supervisor_and_the_worker_carries_on(cluster):
 def test_a_marked_task_is_stopped_and_keeps_its_mark(cluster):
     run = cluster.trigger("""py("t", lambda: (note("marked"), time.sleep(600)))""")
     cluster.wait(lambda: cluster.notes("marked"))
-    cluster.site.do(lambda db: task_service.end(db, run, [(cluster.reaches(run, "running"), "success")]))
+    cluster.site.do(lambda db: task_service.end(db, run, [(cluster.task(run), TaskState.SUCCESS)]))
     cluster.wait(lambda: not cluster.task(run).launch)
     cluster.succeeds(run)
 

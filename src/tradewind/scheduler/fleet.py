@@ -109,10 +109,12 @@ class Fleet:
         self.api_missed = -math.inf
         self._scratch = bool(store.scratch)
         self._wake = wake
-        self._loop = asyncio.get_running_loop()
         self._probing = False
         executors = {} if store.scratch else remote.create_all(self.settings)
-        self.couriers = {name: Courier(name, executor, self._tell) for name, executor in executors.items()}
+        self.couriers = {
+            name: Courier(name, executor, partial(self._tell, asyncio.get_running_loop()))
+            for name, executor in executors.items()
+        }
 
     def is_remote(self, executor: str | None) -> bool:
         return not self._scratch and self.settings.executors.get(executor) not in remote.LOCAL
@@ -143,10 +145,10 @@ class Fleet:
         finally:
             self._probing = False
 
-    def _tell(self, tiding: Tiding) -> None:
+    def _tell(self, loop: asyncio.AbstractEventLoop, tiding: Tiding) -> None:
         def arrived() -> None:
             self.tidings.append(tiding)
             self._wake()
 
         with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(arrived)
+            loop.call_soon_threadsafe(arrived)
