@@ -166,7 +166,7 @@ class Pods:
                 raise UnavailableError(f"The connection to container {container} of pod {name} broke.")
             if json.loads(verdict)["status"] != "Success":
                 raise UserError(f"{command[0]} failed in container {container} of pod {name}: {errors or verdict!r}")
-            return bytes(output)
+            return output or b""  # older libraries give an empty string
 
         return bytes(self._patiently(once))
 
