@@ -59,7 +59,7 @@ def recent_runs(db: Db, dag_ids: Collection[str], limit: int) -> dict[str, list[
     """Each DAG's last runs, oldest first. Asked for in one query, MySQL would walk each DAG's whole history."""
     found: dict[str, list[Brief]] = defaultdict(list)
     starts = db.execute(_STARTS, {"dag_ids": list(dag_ids), "newer": limit - 1}).all()
-    parameters = {}
+    parameters: dict[str, object] = {}
     for number, (dag_id, date) in enumerate(starts):
         parameters |= {f"dag{number}": dag_id, f"date{number}": date or _EVER}
     for row in db.execute(_runs_since(len(starts)), parameters):
