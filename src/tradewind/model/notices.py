@@ -31,16 +31,10 @@ class ValueChanged(_Notice, frozen=True):
     name: str  # as given by `reads.value_name`
 
 
-class LaunchChanged(_Notice, frozen=True):
-    """A remote worker has stored its result."""
-
-    launch: str
-
-
 class RescanWanted(_Notice, frozen=True):
     """Look for changed DAG files now. With `everything`, evaluate the unchanged ones too."""
 
     everything: bool = False
 
 
-Notice = DagChanged | RunChanged | AssetsArrived | PoolsChanged | ValueChanged | LaunchChanged | RescanWanted
+Notice = DagChanged | RunChanged | AssetsArrived | PoolsChanged | ValueChanged | RescanWanted

@@ -38,12 +38,12 @@ class RemoteLaunches:
 
     def __init__(self, db: Db, engine: Engine, fleet: Fleet) -> None:
         self.out = {standing.id: _Out(standing) for standing in launches.find(db)}
-        self.changed = set(self.out)  # to be read again
         self._store = db.store
         self._engine = engine
         self._fleet = fleet
         self._lease = db.store.settings.worker_lease
         self._reviewing = bool(self.out)
+        self._expecting = False
         self._to_deliver: list[str] = []
         self._ended: list[tuple[Standing, Result]] = []
         self._recent: deque[Standing] = deque(maxlen=1000)  # ended, with no cause from their executor
@@ -56,6 +56,9 @@ class RemoteLaunches:
         """Have the next step look for lost workers and lost tickets."""
         self._reviewing = bool(self.out)
 
+    def expect_results(self) -> None:
+        self._expecting = bool(self.out)
+
     def queue(self, db: Db, queued: list[tuple[Job, TaskSpec]]) -> None:
         settings, rows = self._store.settings, []
         for job, spec in queued:
@@ -64,27 +67,26 @@ class RemoteLaunches:
             job.code.path = portable_path(settings, job.code.path)
             rows.append((standing, job))
             self.out[job.id] = _Out(standing)
-            (self._to_deliver.append if executor else self.changed.add)(job.id)
+            if executor:  # otherwise the next review fails it
+                self._to_deliver.append(job.id)
         launches.add(db, rows)
 
     def collect(self, db: Db) -> list[Report]:
         """Tell the engine of claims, and return how launches have ended. It takes the site's lock, as claims do."""
         tidings = self._fleet.tidings
-        if not (self.changed or self._reviewing or tidings):
+        if not (self._expecting or self._reviewing or tidings):
             return []
-        now, wanted = time.monotonic(), self.changed.union(tiding.launch for tiding in tidings)
-        results = {
-            standing.id: result
-            for standing in launches.find(db, None if self._reviewing else wanted)
-            if (result := self._look_at(standing, now))
-        }
+        now, wanted = time.monotonic(), {tiding.launch for tiding in tidings}
+        standings = launches.find(db) if self._reviewing else launches.ended(db) + launches.find(db, wanted)
+        distinct = {standing.id: standing for standing in standings}
+        results = {launch: result for launch, each in distinct.items() if (result := self._look_at(each, now))}
         self._recent.extend(self.out[launch].standing for launch in results)
         for tiding in tidings:
             if tiding.kind == "postscript":
                 self._add_postscript(tiding)
             elif tiding.launch in self.out and tiding.launch not in results and (result := self._heed(tiding, now)):
                 results[tiding.launch] = result
-        self.changed, self._reviewing = set(), False
+        self._expecting = self._reviewing = False
         if results:
             launches.remove(db, results)
         self._ended += [(self.out.pop(launch).standing, result) for launch, result in results.items()]

@@ -81,7 +81,7 @@ class Scheduler:
         with ExitStack() as undo:
             undo.callback(self._executor.close)
             undo.callback(self._fleet.close)
-            undo.enter_context(self._store.bell.listening(self._soon))
+            undo.enter_context(self._store.bell.listening(self._rung))
             if self._role.watches_files:
                 self._watcher = Watcher(self._store.settings, self._known_files, self._files_changed)
                 undo.callback(self._watcher.stop)
@@ -153,6 +153,11 @@ class Scheduler:
         except DBAPIError:
             self._loop.call_later(_TICK, self._received, question)
         return True
+
+    def _rung(self) -> None:
+        if self._memory:
+            self._memory.remote.expect_results()
+        self._soon()
 
     def _soon(self) -> None:
         """Everything that arrives in this turn of the loop goes into one step."""
@@ -238,7 +243,7 @@ class Scheduler:
 
         if self._draining and not self.running_tasks and not memory.outbox.sent:
             self._over.set_result(None)
-        elif memory.notices or memory.remote.changed:
+        elif memory.notices:
             self._soon()
         else:
             self._set_alarm(memory.engine.next_wake())

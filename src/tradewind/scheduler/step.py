@@ -16,7 +16,6 @@ from tradewind.model.jobs import Died, NotStarted, Outcome
 from tradewind.model.notices import (
     AssetsArrived,
     DagChanged,
-    LaunchChanged,
     Notice,
     PoolsChanged,
     RescanWanted,
@@ -102,8 +101,6 @@ class Memory:
                 case ValueChanged(name):
                     self._jobs.values_changed = revision
                     self.loader.value_changed(name)
-                case LaunchChanged(launch):
-                    self.remote.changed.add(launch)
                 case RescanWanted(everything):
                     self.loader.reload(self.loader.files if everything else ())
                     self.rescan()

@@ -10,7 +10,6 @@ from msgspec import msgpack
 from tradewind.engine import transitions
 from tradewind.model.errors import NotFoundError, UserError
 from tradewind.model.jobs import Launch, Result
-from tradewind.model.notices import LaunchChanged
 from tradewind.model.records import TaskInstance
 from tradewind.model.requests import FindTasks
 from tradewind.model.states import UNDER_WAY, TaskState
@@ -44,7 +43,7 @@ def exchange(store: Store, word: Updates) -> list[Verdict]:
     if archive := archive_of(store):
         _restore_earlier_logs(store, claimed)
     # Only a result wakes the scheduler. It looks for claims and heartbeats every second.
-    with store.write() if any(update.result for update in word.updates) else store.locked() as db:
+    with store.locked(ringing=any(update.result for update in word.updates)) as db:
         found = launches.with_tasks(db, ids, jobs=bool(claimed))
         verdicts = [
             _judge(db, word.worker, update, found[launch]) if launch in found else Verdict(refusal=_OVER)
@@ -113,7 +112,6 @@ def _judge(db: Db, worker: str, update: Update, found: launches.Found) -> Verdic
         verdict.job = job
     elif update.result and verdict.logged == update.offset + len(update.log):
         standing.result, verdict.lease = db.store.cipher.seal(msgpack.encode(update.result)), 0
-        db.post(LaunchChanged(standing.id))
     return verdict
 
 

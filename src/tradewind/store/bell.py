@@ -8,6 +8,8 @@ from pathlib import Path
 
 
 class Bell(ABC):
+    statement: str | None = None  # that has a transaction ring it by committing, which is quicker than `ring`
+
     @abstractmethod
     def ring(self) -> None:
         """After a commit. It never fails."""

@@ -34,7 +34,6 @@ class Db:
         self.store = store
         self.connection = connection
         self.notices: list[Notice] = []
-        self.wakes = False  # whether its commit wakes the scheduler even without a notice
         self.writes = 0  # how many statements have changed, or tried to change, any row
 
     def execute(self, statement: Executable, parameters: Parameters = None) -> CursorResult[*tuple[Any, ...]]:
@@ -79,12 +78,15 @@ class Store:
             yield Db(self, connection)
 
     @contextmanager
-    def locked(self) -> Iterator[Db]:
-        """A transaction that holds the write lock from its start."""
+    def locked(self, *, ringing: bool = False) -> Iterator[Db]:
+        """A transaction that holds the write lock from its start. If it is `ringing`, its commit wakes the scheduler."""
+        ring = [self.bell.statement] if ringing and self.bell.statement else []
         with self.engine.connect() as connection:
-            self._backend.begin(connection, self._backend.locking(PATIENCE))
+            self._backend.begin(connection, [*self._backend.locking(PATIENCE), *ring])
             yield Db(self, connection)
             connection.commit()
+        if ringing and not ring:
+            self.bell.ring()
 
     @contextmanager
     def advancing(self, kept: Connection, known: int, patience: int) -> Iterator[tuple[Db, bool]]:
@@ -114,7 +116,7 @@ class Store:
             yield db
             if db.notices:
                 db.execute(_POST, [{"notice": notice} for notice in dict.fromkeys(db.notices)])
-        if db.notices or db.wakes:
+        if db.notices:
             self.bell.ring()
 
     def close(self) -> None:

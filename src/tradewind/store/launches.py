@@ -1,11 +1,11 @@
 """Launches that run on remote workers, from being queued until the scheduler has taken in their end."""
 
 from collections.abc import Collection
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
-from sqlalchemy import Executable, Select, bindparam, delete, insert, null, select, update
+from sqlalchemy import bindparam, delete, insert, null, select, update
 
 from tradewind.model.jobs import Job
 from tradewind.model.states import TaskState
@@ -15,8 +15,7 @@ from tradewind.store.prepared import Prepared
 from tradewind.store.tables import launch, task
 
 _EVERY = select(*(launch.c[name] for name in Standing.__struct_fields__))
-_WITH_TASKS = _EVERY.join_from(launch, task, task.c.launch == launch.c.id).add_columns(task.c.state)
-_WITH_JOBS, _WITHOUT_JOBS = _WITH_TASKS.add_columns(launch.c.job), _WITH_TASKS.add_columns(null())
+_ENDED = Prepared(_EVERY.where(launch.c.result.is_not(None)))
 _INSERT = Prepared(insert(launch))
 _UPDATE = Prepared(update(launch).where(launch.c.id == bindparam("of_launch")))
 _DELETE = Prepared(delete(launch).where(launch.c.id == bindparam("of_launch")))
@@ -30,27 +29,30 @@ class Found(NamedTuple):
 
 
 def find(db: Db, ids: Collection[str] | None = None) -> list[Standing]:
-    return db.all(Standing, _EVERY) if ids is None else db.all(Standing, *_among(_EVERY, ids))
+    if ids is None:
+        return db.all(Standing, _EVERY)
+    return db.all(Standing, _EVERY.where(launch.c.id.in_(ids))) if ids else []
+
+
+def ended(db: Db) -> list[Standing]:
+    """Those whose workers have sent a result."""
+    return [_standing(row) for row in _ENDED.rows(db, {})]
 
 
 def with_tasks(db: Db, ids: Collection[str], *, jobs: bool = False) -> dict[str, Found]:
-    result = db.execute(*_among(_WITH_JOBS if jobs else _WITHOUT_JOBS, ids))
-    fields = Standing.__struct_fields__
-    return {
-        values[0]: Found(Standing(**dict(zip(fields, values, strict=True))), state, job)
-        for *values, state, job in result
-    }
+    rows = _with_tasks(len(ids), jobs).rows(db, {f"id{n}": each for n, each in enumerate(ids)}) if ids else []
+    return {values[0]: Found(_standing(values), state, job) for *values, state, job in rows}
 
 
-def _among(query: Select[*tuple[Any, ...]], ids: Collection[str]) -> tuple[Executable, dict[str, Any]]:
-    """There is mostly one, and SQLAlchemy writes a statement with a list anew each time."""
-    one = len(ids) == 1
-    return _narrowed(query, one), {"ids": next(iter(ids)) if one else list(ids)}
+@lru_cache(64)
+def _with_tasks(count: int, jobs: bool) -> Prepared:
+    query = _EVERY.join_from(launch, task, task.c.launch == launch.c.id)
+    query = query.add_columns(task.c.state, launch.c.job if jobs else null())
+    return Prepared(query.where(launch.c.id.in_([bindparam(f"id{n}") for n in range(count)])))
 
 
-@cache
-def _narrowed(query: Select[*tuple[Any, ...]], one: bool) -> Executable:
-    return query.where(launch.c.id == bindparam("ids") if one else launch.c.id.in_(bindparam("ids", expanding=True)))
+def _standing(values: list[Any]) -> Standing:
+    return Standing(**dict(zip(Standing.__struct_fields__, values, strict=True)))
 
 
 def add(db: Db, queued: Collection[tuple[Standing, Job]]) -> None:

@@ -66,6 +66,8 @@ class _Cursor(pymysql.cursors.Cursor):
 class _Polling(RemoteBell):
     """MySQL has no notifications, so the listener watches a number that every writer but itself raises."""
 
+    statement = "UPDATE tw_site SET outside_revisions = outside_revisions + 1"
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 

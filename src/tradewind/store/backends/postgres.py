@@ -51,12 +51,14 @@ class Postgres(Backend):
 
 
 class _Notifications(RemoteBell):
+    statement: str = "NOTIFY tradewind"
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
     def ring(self) -> None:
         with suppress(DBAPIError), self._engine.connect() as connection:
-            connection.exec_driver_sql("NOTIFY tradewind")
+            connection.exec_driver_sql(self.statement)
 
     async def watch(self, rung: Callable[[], None]) -> None:
         _, address = self._engine.dialect.create_connect_args(self._engine.url)
