@@ -1,9 +1,11 @@
 """Tickets as Celery messages. Every name in the broker is Tradewind's own, so Airflow can use the same one."""
 
 import ssl
+from secrets import token_hex
 from typing import Any
 
 from celery import Celery
+from kombu.entity import PERSISTENT_DELIVERY_MODE
 from msgspec import structs
 
 from tradewind.executors.remote import Delivery, RemoteExecutor
@@ -78,6 +80,7 @@ class CeleryExecutor(RemoteExecutor):
         super().__init__(settings)
         self._app = create_app(settings)
         self._producer: Any = None
+        self._declared: set[str] = set()  # the queues, on this connection
 
     def deliver(self, delivery: Delivery) -> None:
         task, kept = delivery.task, self._producer is not None
@@ -85,14 +88,17 @@ class CeleryExecutor(RemoteExecutor):
             if not kept:
                 connection = self._app.connection_for_write()
                 self._producer = self._app.amqp.Producer(connection.ensure_connection(max_retries=0))
-            self._app.send_task(
-                TASK,
-                structs.astuple(delivery.ticket),
-                queue=queue_name(delivery.spec.queue),
-                producer=self._producer,
-                retry=False,
-                argsrepr=f"({delivery.run.dag_id}, {delivery.run.run_id}, {task.task_id})",  # and not the token
+            # Celery's message protocol 2. `send_task` would take twice as long to write the same.
+            queue = queue_name(delivery.spec.queue)
+            shown = f"({delivery.run.dag_id}, {delivery.run.run_id}, {task.task_id})"  # and not the token
+            self._producer.publish(
+                (structs.astuple(delivery.ticket), {}, {}),
+                routing_key=queue,
+                headers={"lang": "py", "task": TASK, "id": token_hex(16), "argsrepr": shown, "ignore_result": True},
+                delivery_mode=PERSISTENT_DELIVERY_MODE,
+                declare=[] if queue in self._declared else [self._app.amqp.queues[queue]],
             )
+            self._declared.add(queue)
         except Exception:
             self.close()
             if not kept:
@@ -100,6 +106,7 @@ class CeleryExecutor(RemoteExecutor):
             self.deliver(delivery)  # the broker may have restarted since the last one
 
     def close(self) -> None:
+        self._declared.clear()
         if self._producer:
             producer, self._producer = self._producer, None
             producer.connection.collect()

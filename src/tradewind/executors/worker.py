@@ -62,6 +62,7 @@ class Worker:
         self._connected = False
         self._launches: dict[str, _Launch] = {}
         self._orphans: list[_Launch] = []  # of a supervisor that has died
+        self._taken: list[str] = []  # results that the supervisor may forget
         self._asking: set[asyncio.Task[None]] = set()
         self._stopping = self._cut_off = False
         self._news = asyncio.Event()
@@ -149,13 +150,13 @@ class Worker:
         if self._cut_off:
             self._cut_off = False
             log.info("The worker API answers again.")
-        orders = Orders()
+        orders, self._taken = Orders(committed=self._taken), []
         for (launch, update), verdict in zip(batch.items(), _VERDICTS.decode(answer), strict=True):
             behind = verdict.logged != update.offset or bool(launch.result)
             launch.logged = verdict.logged
             launch.due = 0 if behind and (launch.result or _unsent(launch) > _LOG_BYTES) else math.floor(sent_at) + 1
             self._obey(launch, verdict, sent_at, orders)
-        if orders.jobs or orders.stops or orders.leases:
+        if orders.jobs or orders.stops or orders.leases or orders.committed:
             self._send(orders)
 
     def _obey(self, launch: _Launch, verdict: Verdict, sent_at: float, orders: Orders) -> None:
@@ -250,7 +251,7 @@ class Worker:
         match message:
             case Report(job_id, result):
                 self._ended(self._launches[job_id], result)
-                self._send(Orders(committed=[job_id]))
+                self._taken.append(job_id)
             case Question():
                 self._asking.add(asking := asyncio.create_task(self._ask(message)))
                 asking.add_done_callback(self._asking.discard)

@@ -1,10 +1,11 @@
 """The worker API. It knows no users: each call carries the tokens of the launches that it is about."""
 
+import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from msgspec import DecodeError, msgpack
 
 from tradewind.model.tickets import Inquiry, Updates
@@ -16,6 +17,7 @@ Body = TypeVar("Body", Updates, Inquiry)
 
 router = APIRouter(prefix="/execution", dependencies=[PUBLIC], include_in_schema=False)
 
+_THREADS = ThreadPoolExecutor(16)  # of their own, so that slow pages cannot hold up a heartbeat
 _NO_TOKEN = "This takes the token of a launch. If it came from a scheduler, that one belongs to another site."
 
 
@@ -40,7 +42,7 @@ async def _serve(request: Request, kind: type[Body], operation: Callable[[Store,
     except (DecodeError, UnicodeError, RecursionError) as error:
         raise HTTPException(401, f"Only a worker of this version of Tradewind may call this: {error}") from None
     try:
-        answer = await run_in_threadpool(operation, request.app.state.store, body)
+        answer = await asyncio.get_running_loop().run_in_executor(_THREADS, operation, request.app.state.store, body)
     except workers.ForeignTokenError:
         raise HTTPException(401, _NO_TOKEN) from None
     return Response(msgpack.encode(answer), media_type="application/msgpack")
