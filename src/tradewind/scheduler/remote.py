@@ -38,6 +38,7 @@ class RemoteLaunches:
 
     def __init__(self, db: Db, engine: Engine, fleet: Fleet) -> None:
         self.out = {standing.id: _Out(standing) for standing in launches.find(db)}
+        self.changed: set[str] = set()  # to be looked at in the next step
         self._store = db.store
         self._engine = engine
         self._fleet = fleet
@@ -67,16 +68,15 @@ class RemoteLaunches:
             job.code.path = portable_path(settings, job.code.path)
             rows.append((standing, job))
             self.out[job.id] = _Out(standing)
-            if executor:  # otherwise the next review fails it
-                self._to_deliver.append(job.id)
+            (self._to_deliver.append if executor else self.changed.add)(job.id)
         launches.add(db, rows)
 
     def collect(self, db: Db) -> list[Report]:
         """Tell the engine of claims, and return how launches have ended. It takes the site's lock, as claims do."""
         tidings = self._fleet.tidings
-        if not (self._expecting or self._reviewing or tidings):
+        if not (self.changed or self._expecting or self._reviewing or tidings):
             return []
-        now, wanted = time.monotonic(), {tiding.launch for tiding in tidings}
+        now, wanted = time.monotonic(), self.changed.union(tiding.launch for tiding in tidings)
         standings = launches.find(db) if self._reviewing else launches.ended(db) + launches.find(db, wanted)
         distinct = {standing.id: standing for standing in standings}
         results = {launch: result for launch, each in distinct.items() if (result := self._look_at(each, now))}
@@ -86,7 +86,7 @@ class RemoteLaunches:
                 self._add_postscript(tiding)
             elif tiding.launch in self.out and tiding.launch not in results and (result := self._heed(tiding, now)):
                 results[tiding.launch] = result
-        self._expecting = self._reviewing = False
+        self.changed, self._expecting, self._reviewing = set(), False, False
         if results:
             launches.remove(db, results)
         self._ended += [(self.out.pop(launch).standing, result) for launch, result in results.items()]

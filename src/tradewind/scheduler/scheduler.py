@@ -243,7 +243,7 @@ class Scheduler:
 
         if self._draining and not self.running_tasks and not memory.outbox.sent:
             self._over.set_result(None)
-        elif memory.notices:
+        elif memory.notices or memory.remote.changed:
             self._soon()
         else:
             self._set_alarm(memory.engine.next_wake())
