@@ -158,6 +158,7 @@ class Attempts:
         out = self.shared.out
         out.xcoms.extend((task, key, value) for key, value in outcome.xcoms.items())
         task.rendered, task.map_label = outcome.rendered or task.rendered, outcome.map_label or task.map_label
+        task.links = outcome.links or task.links
         task.wake_at, task.deferral = outcome.wake_at, outcome.deferral
         if outcome.state is TaskState.FAILED:
             self.fail(task, outcome.error, final=outcome.final)

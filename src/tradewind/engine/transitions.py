@@ -38,7 +38,7 @@ def check(task: TaskInstance, state: State) -> None:
 def forget_try(task: TaskInstance) -> None:
     """Drop what the last try left, so that the next launch begins a new one."""
     task.start_date = task.end_date = task.wake_at = task.deferral = None
-    task.map_length = task.skips = task.error = task.rendered = None
+    task.map_length = task.skips = task.error = task.rendered = task.links = None
     task.reschedules = 0
 
 

@@ -138,6 +138,7 @@ class Outcome(_Tagged):
     deferral: Deferral | None = None
     rendered: str | None = None  # the rendered template fields as plain JSON, masked and cut short
     map_label: str | None = None
+    links: dict[str, str] | None = None
 
 
 class Fired(_Tagged):

@@ -95,6 +95,7 @@ class TaskInstance(Struct, kw_only=True):
     error: str | None = None
     map_label: str | None = None  # the rendered `map_index_template`
     rendered: str | None = None
+    links: dict[str, str] | None = None  # the operator's extra links, by name
     note: str | None = None
 
     @property

@@ -14,7 +14,7 @@ from tradewind.model.jobs import Launch, Outcome
 from tradewind.model.records import RETURN_KEY, UNMAPPED, Deferral
 from tradewind.model.requests import WhyStopped
 from tradewind.model.states import TaskState
-from tradewind.runner import callbacks, rendered
+from tradewind.runner import callbacks, links, rendered
 from tradewind.sdk import scope, site, xcom
 from tradewind.sdk.arguments import duration, plain_utc
 from tradewind.sdk.callables import call_each, complete
@@ -117,6 +117,8 @@ class _Attempt:
         except BaseException as error:
             self._fail(error)
         self._label()
+        if self.ti.task.operator_extra_links:
+            self.outcome.links = links.of(self.ti)
         self.outcome.xcoms, self.outcome.skips = dict(self.ti.held), self._skips()
         return self.outcome
 

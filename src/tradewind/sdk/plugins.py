@@ -31,6 +31,8 @@ class AirflowPlugin:
     sensors: Sequence[Any] = ()
     hooks: Sequence[Any] = ()
     listeners: Sequence[Any] = ()
+    operator_extra_links: Sequence[Any] = ()
+    global_operator_extra_links: Sequence[Any] = ()
 
     @classmethod
     def validate(cls) -> None:
@@ -94,6 +96,9 @@ class _Registry:
         self._usable[plugin] = True
         if plugin.listeners:
             message = f"Listeners are not supported yet, so those of {plugin.name!r} are never called"
+            self._report(origin, AirflowPluginException(message))
+        elif plugin.global_operator_extra_links or any(link.operators for link in plugin.operator_extra_links):
+            message = f"The links of {plugin.name!r} are shown only by operators that list them in operator_extra_links"
             self._report(origin, AirflowPluginException(message))
 
     def _report(self, origin: str, error: BaseException) -> None:

@@ -21,7 +21,7 @@ from tradewind.model.requests import CHUNK_SIZE, INLINE_SIZE, PAGE_SIZE, FindRun
 from tradewind.sdk import site, timezone
 from tradewind.sdk.arguments import InvalidValue, as_list, plain_utc
 from tradewind.sdk.callables import determine_kwargs
-from tradewind.sdk.context import get_current_context
+from tradewind.sdk.context import get_current_context, running_context
 from tradewind.sdk.exceptions import AirflowException
 
 Ask = Callable[[Any], Any]
@@ -217,6 +217,9 @@ class BaseXCom:
 
     @staticmethod
     def get_value(*, ti_key: TaskInstanceKey, key: str | None = None, session: object = None) -> Any:
+        ti = (context := running_context()) and context.get("ti")
+        if ti and key in ti.held and ti.key.primary == ti_key.primary:  # not stored until the task has ended
+            return download(ti.held[key])
         dag_id, task_id, run_id, map_index = ti_key.primary
         return BaseXCom.get_one(None, key, task_id, dag_id, run_id=run_id, map_index=map_index)
 

@@ -200,6 +200,7 @@ def _instance_columns() -> list[Column[Any]]:
         Column("error", Text),
         Column("map_label", Text),
         Column("rendered", Text),
+        Column("links", Json(dict[str, str])),
         Column("note", Text),
     ]
 

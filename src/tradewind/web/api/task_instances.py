@@ -149,10 +149,32 @@ def get_try(
 ) -> Response:
     with caller.store.read() as db:
         run, task = find(db, dag_id, dag_run_id, task_id, map_index)
-        for each in tasks.tries(db, task):
-            if each.try_number == task_try_number:
-                return reply(Shapes(caller, db).attempt(run, each))
-    raise NotFoundError(f"Task {task_id!r} has no try {task_try_number}. Its latest is {task.try_number}.")
+        return reply(Shapes(caller, db).attempt(run, _try(db, task, task_try_number)))
+
+
+@both("GET", INSTANCE + "/links")
+def get_extra_links(
+    caller: Reader,
+    dag_id: Name,
+    dag_run_id: Name,
+    task_id: Name,
+    map_index: Integer = UNMAPPED,
+    try_number: Count | None = None,
+) -> Response:
+    """A link that the try has given no address is null."""
+    with caller.store.read() as db:
+        run, task = find(db, dag_id, dag_run_id, task_id, map_index)
+        shown = task if try_number is None else _try(db, task, try_number)
+        spec = lookup.version(db, dag_id, run.version or None).tasks.get(task_id)
+    links = dict.fromkeys(spec.details.get("extra_links", ()) if spec else ()) | (shown.links or {})
+    return reply(links if caller.version == 1 else {"extra_links": links, "total_entries": len(links)})
+
+
+def _try(db: Db, task: TaskInstance, try_number: int) -> TaskInstance:
+    for each in tasks.tries(db, task):
+        if each.try_number == try_number:
+            return each
+    raise NotFoundError(f"Task {task.task_id!r} has no try {try_number}. Its latest is {task.try_number}.")
 
 
 def find(db: Db, dag_id: str, run_id: str, task_id: str, map_index: int) -> tuple[Run, TaskInstance]:

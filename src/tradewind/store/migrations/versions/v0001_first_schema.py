@@ -208,6 +208,7 @@ def upgrade() -> None:
         sa.Column("error", Text()),
         sa.Column("map_label", Text()),
         sa.Column("rendered", Text()),
+        sa.Column("links", Text()),
         sa.Column("note", Text()),
         sa.PrimaryKeyConstraint("run", "task_id", "map_index", "try_number"),
     )
@@ -306,6 +307,7 @@ def upgrade() -> None:
         sa.Column("error", Text()),
         sa.Column("map_label", Text()),
         sa.Column("rendered", Text()),
+        sa.Column("links", Text()),
         sa.Column("note", Text()),
         sa.PrimaryKeyConstraint("run", "task_id", "map_index"),
         sqlite_with_rowid=False,
