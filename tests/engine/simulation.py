@@ -12,7 +12,7 @@ from tradewind.model.records import Deferral, Pool
 from tradewind.model.requests import FindRuns
 from tradewind.model.spec import DagSpec, TaskSpec
 from tradewind.model.states import FINISHED, RunState, TaskState
-from tradewind.runner.messages import Report
+from tradewind.runner.messages import Report, Welcome
 from tradewind.scheduler.fleet import Fleet
 from tradewind.scheduler.step import Memory
 from tradewind.service import runs as run_service
@@ -184,7 +184,7 @@ class Simulation:
             if self._memory is None:
                 known = {*self.jobs, *(report.job_id for report in self._reports)}
                 fleet = Fleet(self.store, lambda: None)
-                self._memory = Memory(db, self.steps, self.parallelism, Duty.ALL, "worker", known, fleet)
+                self._memory = Memory(db, self.steps, self.parallelism, Duty.ALL, Welcome("worker", [*known]), fleet)
             decisions, orders = self._memory.step(db, self.steps, self._reports)
         self._reported_at |= {report.job_id: self.time for report in self._reports}
         self._reports = []

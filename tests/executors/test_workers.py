@@ -96,6 +96,7 @@ def test_a_token_is_good_for_its_launch_from_the_claim_to_the_end(cluster):
     assert post(ticket, "inquiries", inquiry).status_code == 404
     for forged in ("", "é", ticket.launch, cluster.site.store.cipher.seal(ticket.launch.encode())):
         assert post(ticket, "updates", Updates("a", [Update(forged, True)])).status_code == 401
+    assert post(ticket, "updates", Updates("a", [])).status_code == 401
     assert tell(ticket, "a", claim=True).job == tell(ticket, "a", claim=True).job is not None
     assert tell(ticket, "b", claim=True) == Verdict(refusal="It is claimed by a.")
     assert post(ticket, "inquiries", inquiry).status_code == 200

@@ -12,11 +12,16 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 
 from tests.server import Server
 from tests.site import PATIENCE, Site
+from tradewind.model import values
+from tradewind.model.errors import UserError
+from tradewind.model.jobs import Outcome
 from tradewind.model.notices import PoolsChanged
 from tradewind.model.records import AssetUpdate, Pool, VariableRecord
 from tradewind.model.spec import AssetRef, DagSpec
+from tradewind.model.tickets import Update, Updates
 from tradewind.scheduler.lease import DeposedError, Lease
 from tradewind.service import runs as run_service
+from tradewind.service import workers
 from tradewind.service.snapshot import living_leader
 from tradewind.store import (
     asset_history,
@@ -376,3 +381,80 @@ def test_a_leader_that_freezes_with_the_lock_is_replaced_and_can_write_nothing(s
     frozen.release()
     assert site.read(pools.get, "too_late") is None
     assert site.read(living_leader).pid == second.pid
+
+
+def test_a_name_that_is_too_long_is_the_error_of_its_own_dag(site):
+    plain = 'with DAG("{}", schedule=None{}): py("a")'
+    site.dag("/".join(["folder" * 40] * 3 + ["deep"]), plain.format("deep", ""))
+    site.dag("role", plain.format("role", ', access_control={"r" * 251: {"can_read"}}'))
+    site.dag("task", plain.format("task", "") + '.task_id = "t" * 251')
+    site.dag(
+        "d",
+        """
+        from airflow.timetables.base import DagRunInfo, DataInterval, Timetable
+        class Wordy(Timetable):
+            def infer_manual_data_interval(self, run_after):
+                return DataInterval.exact(run_after)
+            def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+                return DagRunInfo.exact(restriction.earliest)
+            def generate_run_id(self, **_):
+                return "r" * 251
+        with DAG("wordy", schedule=Wordy(), start_date=START):
+            py("a")
+        with DAG("d", schedule=None):
+            task(lambda: {"k" * 251: 1}, task_id="keys", multiple_outputs=True)()
+            py("healthy")
+        """,
+    )
+    site.start()
+    run = site.run("d")
+    assert site.states(run) == {"healthy": "success", "keys": "failed"}
+    assert "an XCom key may have 250" in site.tasks(run)["keys"].error
+    site.wait(lambda: "a run id from Wordy.generate_run_id may have 250" in site.output())
+    errors = site.wait(lambda: len(site.errors()) == 3 and site.errors())
+    assert "over 700 bytes" in errors["deep.py"].message
+    assert "251 characters" in errors["role.py"].message and "251 characters" in errors["task.py"].message
+    next(site.dags.rglob("deep.py")).unlink()
+    site.wait(lambda: "deep.py" not in site.errors())
+    assert "Cannot use the database" not in site.output()
+
+
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+def test_what_is_too_large_for_a_statement_is_the_error_of_its_own_dag(site):
+    site.dag("huge", 'with DAG("huge", schedule=None, description="x" * 17_000_000): py("a")')
+    site.dag(
+        "d",
+        """
+        from airflow.triggers.temporal import DateTimeTrigger
+        from airflow.utils import timezone
+        class Heavy(BaseOperator):
+            def execute(self, context):
+                trigger = DateTimeTrigger(timezone.utcnow())
+                self.defer(trigger=trigger, method_name="execute", kwargs={"x": "x" * 17_000_000})
+        with DAG("d", schedule=None):
+            Heavy(task_id="heavy")
+            py("healthy")
+        """,
+    )
+    site.start()
+    run = site.run("d")
+    assert site.states(run) == {"healthy": "success", "heavy": "failed"}
+    assert "max_allowed_packet" in site.tasks(run)["heavy"].error
+    assert "max_allowed_packet" in site.wait(site.errors)["huge.py"].message
+    with pytest.raises(UserError, match="The run's conf takes"):
+        site.trigger("d", conf=values.encode({"x": "😀" * 900_000}))
+    assert "Cannot use the database" not in site.output()
+
+
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+def test_a_workers_result_that_is_too_large_to_store_fails_its_try(site, redis):
+    site.configure(core__executor="CeleryExecutor", celery__broker_url=redis.url, operators__default_queue="unserved")
+    site.configure(core__execution_api_server_url="http://127.0.0.1:1")
+    site.dag("d", 'with DAG("d", schedule=None): py("a")')
+    site.start()
+    run = site.trigger("d")
+    token = workers.token_for(site.store, site.wait(lambda: (task := site.tasks(run).get("a")) and task.launch))
+    for update in (Update(token, claim=True), Update(token, result=Outcome("success", rendered="x" * 14_000_000))):
+        workers.exchange(site.store, Updates("worker", [update]))
+    assert site.finished(run).state == "failed"
+    assert "max_allowed_packet" in site.tasks(run)["a"].error

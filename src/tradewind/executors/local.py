@@ -12,9 +12,10 @@ from msgspec import msgpack
 from tradewind.compat import shim
 from tradewind.executors.base import Listener
 from tradewind.model.environment import TOKEN_VARIABLE
+from tradewind.runner.channel import frame
 from tradewind.runner.link import Link
 from tradewind.runner.logbook import Logbook, is_held
-from tradewind.runner.messages import Attach, Orders, Reply, ToScheduler
+from tradewind.runner.messages import Abandon, Attach, Orders, Reply, ToScheduler
 from tradewind.settings import Settings
 
 _JOBS_PER_MESSAGE = 16
@@ -56,7 +57,7 @@ class LocalExecutor:
     def send(self, message: Orders | Reply) -> None:
         assert self._link is not None
         while isinstance(message, Orders) and len(message.jobs) > _JOBS_PER_MESSAGE:  # each has its run's conf
-            self._link.send(Orders(message.jobs[:_JOBS_PER_MESSAGE]))
+            self._link.send(Orders(message.jobs[:_JOBS_PER_MESSAGE], leases=message.leases))
             del message.jobs[:_JOBS_PER_MESSAGE]
         self._link.send(message)
 
@@ -67,6 +68,12 @@ class LocalExecutor:
         if self._child:
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(2)
+
+    def abandon(self) -> None:
+        """Have the folder's supervisor, if there is one and it has no scheduler, stop its jobs."""
+        if reached := self._reach():
+            with suppress(OSError), reached[0] as connection:
+                connection.sendall(frame(Abandon(reached[1])))
 
     def _reach(self) -> tuple[socket.socket, str] | None:
         logbook = Logbook.read(self._folder)

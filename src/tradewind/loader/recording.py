@@ -9,19 +9,48 @@ from pathlib import Path
 
 from msgspec import msgpack
 from msgspec.structs import replace
+from sqlalchemy.exc import DataError
 
+from tradewind.model.errors import UserError
 from tradewind.model.jobs import FileRecord, Loaded, LoadError
+from tradewind.model.naming import check_length
+from tradewind.model.reads import Reads
 from tradewind.model.schedules import Unscheduled, Window
 from tradewind.model.spec import DagSpec
 from tradewind.runner.freshness import digest, fingerprint
 from tradewind.settings import Settings
 from tradewind.store import dags
 from tradewind.store.database import Db
+from tradewind.store.tables import MAX_PATH
 from tradewind.timetables import summary
 
 
 def record(db: Db, path: str, loaded: Loaded, values: Mapping[str, str], now: datetime) -> tuple[FileRecord, list[str]]:
     """Returns the file's record, and the ids of DAGs that it no longer defines."""
+    try:
+        _check_names(path, loaded)
+        with db.connection.begin_nested():  # what the database refuses is this file's error, and not the step's
+            return _record(db, path, loaded, values, now)
+    except (UserError, DataError) as fault:
+        error = LoadError(f"It cannot be stored: {getattr(fault, 'orig', fault)}")
+    reads = Reads({path: loaded.reads.files.get(path, "")})
+    return _record(db, path, Loaded(error=error, digest=loaded.digest, reads=reads), values, now)
+
+
+def _check_names(path: str, loaded: Loaded) -> None:
+    if not dags.path_fits(path):
+        raise UserError(f"Its path is over {MAX_PATH} bytes long. Shorten it.")
+    for spec in loaded.dags:
+        check_length("a DAG's id", spec.dag_id)
+        for task in spec.tasks:
+            check_length("a task's id, with its groups',", task.task_id)
+        for role in spec.access_control or ():
+            check_length("a role in access_control", role.casefold())
+
+
+def _record(
+    db: Db, path: str, loaded: Loaded, values: Mapping[str, str], now: datetime
+) -> tuple[FileRecord, list[str]]:
     error, released = loaded.error, []
     dag_ids = tuple(spec.dag_id for spec in loaded.dags)
     if error:

@@ -4,9 +4,18 @@ import re
 from datetime import datetime
 from hashlib import blake2b
 
+from tradewind.model.errors import UserError
 from tradewind.model.records import UNMAPPED, TaskInstance
 from tradewind.model.spec import DagSpec
 from tradewind.model.states import RunType
+
+MAX_NAME = 250
+
+
+def check_length(kind: str, name: str) -> None:
+    """On every database, so that what works on one works on all."""
+    if len(name) > MAX_NAME:
+        raise UserError(f"{name[:60]!r}... has {len(name)} characters, and {kind} may have {MAX_NAME}. Shorten it.")
 
 
 def run_type_name(run_type: RunType, spec: DagSpec) -> str:

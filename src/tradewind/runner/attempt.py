@@ -11,6 +11,7 @@ from typing import Any
 from tradewind import settings
 from tradewind.model import values
 from tradewind.model.jobs import Launch, Outcome
+from tradewind.model.naming import check_length
 from tradewind.model.records import RETURN_KEY, UNMAPPED, Deferral
 from tradewind.model.requests import WhyStopped
 from tradewind.model.states import TaskState
@@ -171,6 +172,8 @@ class _Attempt:
         if task.multiple_outputs:
             if not isinstance(result, Mapping) or not all(isinstance(key, str) for key in result):
                 raise AirflowException("With multiple_outputs, a task must return a dict whose keys are strings.")
+            for key in result:
+                check_length("an XCom key", key)
             outputs.update(result)
         outputs[RETURN_KEY] = result
         texts = {key: xcom.encode(value, key, self.ti.key, self.dialect) for key, value in outputs.items()}

@@ -43,6 +43,13 @@ class Orders(_Message):
     stops: list[tuple[str, TaskState | None]] = []
     committed: list[str] = []  # jobs whose results it can forget
     leases: list[tuple[str, float, float]] = []  # when to stop a job and when to kill it, by `time.monotonic`
+    permit: float | None = None  # when to pause all tasks, unless another has come: a standby elsewhere may lead
+
+
+class Abandon(_Message):
+    """From a standby: the leader is on another host, so it will give these jobs up."""
+
+    key: str
 
 
 class Reply(_Message):
@@ -51,7 +58,7 @@ class Reply(_Message):
     refusal: tuple[str, str] | None = None  # a key of REFUSALS, and the message
 
 
-FromScheduler = Attach | Orders | Reply
+FromScheduler = Attach | Orders | Abandon | Reply
 
 
 # To the scheduler.
@@ -62,6 +69,7 @@ class Welcome(_Message):
 
     worker: str
     jobs: list[str]
+    predecessor: str = ""  # the worker that crashed in its folder, whose tasks are certain to be dead
 
 
 class Report(_Message):

@@ -98,6 +98,13 @@ class Process:
         trees.kill_group(self.pid)
         trees.kill_marked(TOKEN_VARIABLE, self.token)
 
+    def set_paused(self, paused: bool) -> None:
+        """With all that it started."""
+        if self.pid is None:
+            self._when_born.append(lambda: self.set_paused(paused))
+        elif self.alive:
+            (trees.pause if paused else trees.resume)(self.pid)
+
     def disown(self) -> None:
         self.on_message = self.on_death = _ignore
 

@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from tradewind.model.jobs import ManualSlot, NextSlot, Slots, SlotsBetween
+from tradewind.model.naming import check_length
 from tradewind.model.schedules import Interval, Slot, Window
 from tradewind.sdk.describe import describe
 from tradewind.sdk.exceptions import AirflowTimetableInvalid
@@ -65,4 +66,5 @@ def _slot(timetable: Timetable, covered: DataInterval | None, run_after: datetim
         run_id = timetable.generate_run_id(
             run_type=run_type, logical_date=logical_date, run_after=run_after, data_interval=dates
         )
+        check_length(f"a run id from {type(timetable).__name__}.generate_run_id", run_id or "")
     return Slot(interval, plain_utc(run_after), run_id)

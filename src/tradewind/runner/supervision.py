@@ -18,6 +18,7 @@ from tradewind.runner.processes import Process
 
 _AFTER_A_STOP = 30  # for the callbacks of a task that has already obeyed a stop
 _CUT_OFF = "It was stopped because its worker has lost touch with the site"
+_PAUSED = "It is paused until a scheduler on this host is known to lead, so that it cannot overlap a retry elsewhere."
 
 
 @dataclass(slots=True)
@@ -48,6 +49,7 @@ class Attempt:
         self._interrupted: str | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._lease: list[asyncio.TimerHandle] = []
+        self._paused = False
         self._over = False
 
     def begin(self, process: Process) -> None:
@@ -90,10 +92,25 @@ class Attempt:
         for timer in self._lease:
             timer.cancel()
 
+    def set_paused(self, paused: bool) -> None:
+        if paused == self._paused or not isinstance(self.job.work, Launch):
+            return
+        if self._process is None:
+            self._finish(NotStarted(f"{_CUT_OFF}."))
+            return
+        self._paused = paused
+        self._process.set_paused(paused)
+        if self._log:
+            self._process.output.drain()
+            self._log.note(_PAUSED if paused else "It carries on.", "WARNING")
+
     def stop(self, state: TaskState | None) -> None:
         self.stopped_as = state
         if self._process is None:
             self._finish(NotStarted("It was stopped before it began."))
+        elif self._paused and state is None:  # its retry may have begun, so not even `on_kill` may run
+            self._interrupted = "It was given up while it was paused"
+            self._process.kill()
         elif not self._interrupted:
             cause = f"It was stopped because it is now {state}" if state else "It was stopped"
             self._interrupt(signal.SIGTERM, cause)
@@ -143,6 +160,8 @@ class Attempt:
         self._after(None)
         if self._lease:
             self._end_lease()
+        if self._paused and self._process:  # its result was already on its way
+            self._process.set_paused(False)
         if self._log:
             if isinstance(result, Died):
                 self._log.note(result.cause, "ERROR")

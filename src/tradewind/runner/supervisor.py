@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import logging
+import math
 import os
 import resource
 import secrets
@@ -11,6 +12,8 @@ import signal
 import socket
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
@@ -18,18 +21,30 @@ import uvloop
 from msgspec import Raw, msgpack
 
 from tradewind.model.environment import ADDRESS_VARIABLE
-from tradewind.model.jobs import Job, Result, Watch
+from tradewind.model.jobs import Job, Launch, NotStarted, Result, Watch
 from tradewind.model.requests import Mask, WhyStopped
 from tradewind.model.states import TaskState
 from tradewind.runner import trees
 from tradewind.runner.channel import take_standard_input
 from tradewind.runner.link import Link
 from tradewind.runner.logbook import LOCK, Logbook
-from tradewind.runner.messages import Ask, Attach, FromScheduler, Orders, Printed, Question, Reply, Report, Welcome
+from tradewind.runner.messages import (
+    Abandon,
+    Ask,
+    Attach,
+    FromScheduler,
+    Orders,
+    Printed,
+    Question,
+    Reply,
+    Report,
+    Welcome,
+)
 from tradewind.runner.nursery import Nursery
 from tradewind.runner.processes import Process
 from tradewind.runner.supervision import Attempt, TriggerHost, Workshop
 
+_LONGEST_PAUSE = 3600  # seconds, as a paused task keeps its memory and its locks
 _CALLERS = msgpack.Decoder(FromScheduler | Ask)
 Caller = Link[FromScheduler | Ask]
 
@@ -47,6 +62,8 @@ class Supervisor:
         self._hosts: dict[tuple[str, str | None], TriggerHost] = {}
         self._questions: dict[int, tuple[Question, Caller]] = {}
         self._numbers = count()
+        self._permit = math.inf
+        self._lapse: asyncio.TimerHandle | None = None
 
     def accept(self, connection: socket.socket) -> None:
         caller: Caller = Link(
@@ -72,6 +89,8 @@ class Supervisor:
             self._ask(caller, message)
         elif isinstance(message, Attach) and self._may_attach(message):
             self._attach(caller, message)
+        elif isinstance(message, Abandon) and message.key == self.logbook.key:
+            self.terminate()
         elif caller is not self._scheduler:
             caller.close()
         elif isinstance(message, Orders):
@@ -94,7 +113,8 @@ class Supervisor:
         config.environment[os.fsencode(ADDRESS_VARIABLE)] = os.fsencode(self.logbook.address)
         self._workshop = Workshop(config, Nursery(self._processes, config), self._report, self._echo)
         results = self.logbook.results
-        caller.send(Welcome(self.logbook.worker, [*self._attempts, *self._watches, *results]))
+        jobs = [*self._attempts, *self._watches, *results]
+        caller.send(Welcome(self.logbook.worker, jobs, self.logbook.predecessor))
         for job_id, result in results.items():
             caller.send(Report(job_id, result))
         for question, _ in self._questions.values():
@@ -114,14 +134,38 @@ class Supervisor:
     def _obey(self, orders: Orders) -> None:
         for job_id in orders.committed:
             self.logbook.results.pop(job_id, None)
+        deadlines = {job_id: stop_at for job_id, stop_at, _ in orders.leases}
         for job in orders.jobs:
-            if job.id not in self._attempts and job.id not in self._watches and job.id not in self.logbook.results:
+            if job.id in self._attempts or job.id in self._watches or job.id in self.logbook.results:
+                continue
+            if isinstance(job.work, Launch) and time.monotonic() > deadlines.get(job.id, self._permit):
+                self._report(job.id, NotStarted("It reached its supervisor too late to be started safely."))
+            else:
                 self._start(job)
         for job_id, state in orders.stops:
             self._stop(job_id, state)
         for job_id, stop_at, kill_at in orders.leases:
             if job_id in self._attempts:
                 self._attempts[job_id].keep_until(stop_at, kill_at)
+        if orders.permit:  # after the stops, so that a task that has been given up does not run again
+            if (left := orders.permit - time.monotonic()) > 0:
+                self._set_paused(False)
+            self._permit = orders.permit
+            self._on_lapse(left, self._pause)
+
+    def _pause(self) -> None:
+        """From here a partition looks like an outage. Killing would be safe too, but would make outages cost tries."""
+        self._set_paused(True)
+        self._on_lapse(_LONGEST_PAUSE, self._stop_all)
+
+    def _set_paused(self, paused: bool) -> None:
+        for attempt in list(self._attempts.values()):
+            attempt.set_paused(paused)
+
+    def _on_lapse(self, seconds: float, action: Callable[[], None]) -> None:
+        if self._lapse:
+            self._lapse.cancel()
+        self._lapse = asyncio.get_running_loop().call_later(seconds, action)
 
     def _start(self, job: Job) -> None:
         assert self._workshop is not None
@@ -198,10 +242,11 @@ async def supervise(folder: Path, first_caller: socket.socket, *, private: bool)
     if previous:
         logbook.results = previous.results
         if previous.complete:
-            logbook.worker = previous.worker
+            logbook.worker, logbook.predecessor = previous.worker, previous.predecessor
         elif not previous.answers():  # if it does, this folder is a copy of a living supervisor's
             # It crashed, and none of its tasks may still be running when they are tried again.
             trees.kill_marked(ADDRESS_VARIABLE, previous.address)
+            logbook.predecessor = previous.worker
             shutil.rmtree(Path(previous.address).parent, ignore_errors=True)
     logbook.write(folder)
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -81,6 +82,8 @@ class Candidate:
             except OperationalError as error:
                 log.error("Cannot use the database, and will keep trying: %s", error.orig)
                 await asyncio.sleep(1)
+            if lease.holder and lease.holder.host != socket.gethostname():
+                LocalExecutor(self._store.settings, lease.folder).abandon()
             if lease.holder and not announced:
                 announced = True
                 log.info("Standing by: the scheduler with pid %d on %s leads.", lease.holder.pid, lease.holder.host)

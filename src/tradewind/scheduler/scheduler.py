@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy.exc import DBAPIError
 
 from tradewind.engine.decisions import Decisions
@@ -35,6 +37,7 @@ from tradewind.store.database import Db, Store
 log = logging.getLogger(__name__)
 
 _TICK = 1.0
+_MARGIN = 1.0  # by which tasks are paused before a leader on another host gives them up
 # While this many jobs have only just been sent, the machine is busy, and a result can wait a moment to share a commit.
 _BUSY_JOBS, _JUST_NOW, _MOMENT = 6, 0.05, 0.02
 
@@ -65,7 +68,8 @@ class Scheduler:
         self._memory: Memory | None = None
         self._watcher: Watcher | None = None
         self._connected = False
-        self._worker: str | None = None  # known once the supervisor has welcomed us
+        self._worker: Welcome | None = None
+        self._permitted_at = -math.inf
         self._at_worker: dict[str, float] = {}  # when each job was sent, in that order
         self._reports: list[Report] = []
         self._writes: list[Question] = []
@@ -103,7 +107,8 @@ class Scheduler:
     @property
     def running_tasks(self) -> int:
         """On this machine. Those on remote workers need no scheduler, so nothing waits for them."""
-        return max(0, self._memory.engine.launches - len(self._memory.remote.out)) if self._memory else 0
+        memory = self._memory
+        return max(0, memory.engine.launches - len(memory.remote.out) - len(memory.stranded)) if memory else 0
 
     def _tick(self) -> None:
         self._beat_due, self._failing = True, False
@@ -131,8 +136,9 @@ class Scheduler:
             case Printed(job_id, text):
                 self._role.printed(job_id, text)
                 return
-            case Welcome(worker, jobs):
-                self._worker, self._at_worker, self._memory = worker, dict.fromkeys(jobs, 0), None
+            case Welcome():
+                self._worker, self._at_worker, self._memory = message, dict.fromkeys(message.jobs, 0), None
+                self._permitted_at = -math.inf
             case None:
                 log.warning("Lost the supervisor. Connecting again.")
                 self._connected, self._worker, self._writes = False, None, []
@@ -177,6 +183,7 @@ class Scheduler:
                 work = self._work(db) if self._worker else None
                 if self._beat_due:
                     site.beat(db, datetime.now(UTC), idle=db.writes == writes)
+                led_at = time.monotonic()  # under the lock, so before any takeover
         except DeposedError as error:
             self._over.set_exception(error)
         except Exception as error:
@@ -195,6 +202,7 @@ class Scheduler:
         else:
             self._beat_due = False
             if work:
+                self._permit(led_at, work[1])
                 self._carry_out(*work)
             elif self._draining:
                 self._over.set_result(None)
@@ -208,10 +216,8 @@ class Scheduler:
 
     def _remember(self, db: Db) -> Memory:
         assert self._worker is not None
-        role = self._role
-        memory = self._memory = Memory(
-            db, self._lease.revision, role.parallelism, role.duty, self._worker, set(self._at_worker), self._fleet
-        )
+        role, supervisor = self._role, replace(self._worker, jobs=list(self._at_worker))
+        memory = self._memory = Memory(db, self._lease.revision, role.parallelism, role.duty, supervisor, self._fleet)
         if self._archive:
             adopted = memory.engine.jobs_out().items()
             self._logs.update(
@@ -223,6 +229,12 @@ class Scheduler:
             memory.rescan = self._watcher.rescan
             memory.rescan()
         return memory
+
+    def _permit(self, led_at: float, orders: Orders) -> None:
+        """Where a scheduler on another host could take over, local tasks run only while this one is known to lead."""
+        if self._store.on_server and led_at > self._permitted_at + _TICK / 2:
+            self._permitted_at = led_at
+            self._executor.send(Orders(stops=orders.stops, permit=led_at + self._store.settings.worker_lease - _MARGIN))
 
     def _carry_out(self, decisions: Decisions, orders: Orders, replies: list[Reply]) -> None:
         memory = self._memory

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import count
@@ -12,7 +13,8 @@ from tradewind.engine.decisions import Decisions
 from tradewind.engine.engine import Engine
 from tradewind.engine.shared import Duty
 from tradewind.loader.loader import Loader
-from tradewind.model.jobs import Died, NotStarted, Outcome
+from tradewind.model.errors import UserError
+from tradewind.model.jobs import Died, Fired, NotStarted, Outcome, Result
 from tradewind.model.notices import (
     AssetsArrived,
     DagChanged,
@@ -22,8 +24,9 @@ from tradewind.model.notices import (
     RunChanged,
     ValueChanged,
 )
+from tradewind.model.records import TaskInstance
 from tradewind.model.states import TaskState
-from tradewind.runner.messages import Orders, Report
+from tradewind.runner.messages import Orders, Report, Welcome
 from tradewind.scheduler import commit
 from tradewind.scheduler.fleet import Fleet
 from tradewind.scheduler.orders import JobMaker, Outbox
@@ -37,13 +40,12 @@ log = logging.getLogger(__name__)
 class Memory:
     """A disposable copy of the store. If a commit fails, it is thrown away and a new one is built."""
 
-    def __init__(
-        self, db: Db, revision: int, parallelism: int, duty: Duty, worker: str, at_worker: set[str], fleet: Fleet
-    ) -> None:
-        """`at_worker` has the jobs that the supervisor is running, or has a result for."""
+    def __init__(self, db: Db, revision: int, parallelism: int, duty: Duty, supervisor: Welcome, fleet: Fleet) -> None:
+        """`supervisor.jobs` has those that it is running now, or has a result for."""
+        at_worker = set(supervisor.jobs)
         new_id = map(f"{secrets.token_hex(6)}-{{}}".format, count()).__next__
         self.engine = Engine(datetime.now(UTC), parallelism, new_id, duty)
-        self.engine.set_worker(worker)
+        self.engine.set_worker(supervisor.worker)
         self.loader = Loader(db, new_id)
         self.outbox = Outbox(db, self.engine, at_worker)
         self.remote = RemoteLaunches(db, self.engine, fleet)
@@ -56,17 +58,26 @@ class Memory:
 
         out = self.engine.jobs_out()
         self._unwanted = at_worker - out.keys() - self.outbox.sent.keys()
-        self._lost = [
-            Report(job_id, NotStarted("It never reached its supervisor.") if task.worker == worker else _LOST)
-            for job_id, task in out.items()
-            if task.launch == job_id and job_id not in at_worker and job_id not in self.remote.out
-        ]
+        self._lost: list[Report] = []
+        self.stranded: list[Report] = []  # launches that may run out of reach, until an earlier leader's permit lapses
+        self._permits_lapse = time.monotonic() + db.store.settings.worker_lease
+        for job_id, task in out.items():
+            if task.launch != job_id or job_id in at_worker or job_id in self.remote.out:
+                continue
+            if task.worker == supervisor.worker:
+                self._lost.append(Report(job_id, NotStarted("It never reached its supervisor.")))
+            elif task.worker == supervisor.predecessor or not db.store.on_server:
+                self._lost.append(Report(job_id, _LOST))
+            else:
+                self.stranded.append(Report(job_id, _out_of_reach(task)))
 
     def step(self, db: Db, revision: int, reports: list[Report]) -> tuple[Decisions, Orders]:
         """The orders may be sent once the transaction has been committed."""
         now, engine = datetime.now(UTC), self.engine
         engine.set_time(now)
         self._jobs.revision = revision
+        if self.stranded and time.monotonic() > self._permits_lapse:
+            self._lost, self.stranded = self._lost + self.stranded, []
         reports, self._lost = [*self._lost, *reports], []
         results = [each for each in reports if not self.loader.ended(each.job_id, each.result)]
         self.loader.save(db, now)
@@ -106,7 +117,7 @@ class Memory:
                     self.rescan()
 
     def _ended(self, db: Db, report: Report) -> None:
-        path, result = self._paths.pop(report.job_id, None), report.result
+        path, result = self._paths.pop(report.job_id, None), _storable(db, report.result)
         if path and isinstance(result, NotStarted) and result.file_differs and self.loader.disputed(path):
             result = Died(f"It cannot be started, although its file loads and has not changed: {result.cause}")
         if isinstance(result, Outcome) and result.deferral and result.deferral.trigger:  # they may hold a password
@@ -133,6 +144,20 @@ class Memory:
         if stops:  # a remote worker learns of a stop from the task's state, but a launch that has none ends here
             self.remote.changed.update(job_id for job_id, _ in stops if job_id in self.remote.out)
         return Orders(jobs + self.loader.jobs(), stops, committed)
+
+
+def _storable(db: Db, result: Result) -> Result:
+    """XComs do not count, as each has a row of its own."""
+    try:
+        db.check_size("Its result", replace(result, xcoms={}) if isinstance(result, Outcome) else result)
+    except UserError as error:
+        return Fired(error=str(error)) if isinstance(result, Fired) else Died(str(error))
+    return result
+
+
+def _out_of_reach(task: TaskInstance) -> Died:
+    host = (task.worker or "").partition("/")[0]
+    return Died(f"It was started on {host} by a scheduler that no longer leads, and this one cannot reach it.")
 
 
 _LOST = Died("Its supervisor died while it ran, as when a machine is switched off.")

@@ -9,7 +9,7 @@ import msgspec
 
 from tradewind.model.access import AuditEvent
 from tradewind.model.errors import NotFoundError
-from tradewind.service.lookup import MAX_NAME
+from tradewind.model.naming import MAX_NAME
 from tradewind.store import audit
 from tradewind.store.database import Db, Store
 

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from tradewind.engine.graph import belongs, first_instances
 from tradewind.model.errors import NotFoundError, UserError
+from tradewind.model.naming import MAX_NAME
 from tradewind.model.records import UNMAPPED, DagRecord, Run, TaskInstance
 from tradewind.model.requests import FindRuns
 from tradewind.model.spec import DagSpec, TaskSpec
@@ -14,7 +15,6 @@ from tradewind.model.states import ACTIVE, TaskState
 from tradewind.store import dags, runs, tasks, versions
 from tradewind.store.database import Db
 
-MAX_NAME = 250
 _RECENT_RUNS = 100
 
 

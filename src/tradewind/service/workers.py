@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from tradewind.engine import transitions
 from tradewind.model.errors import NotFoundError, UserError
-from tradewind.model.jobs import Launch, Result
+from tradewind.model.jobs import Died, Launch, Result
 from tradewind.model.records import TaskInstance
 from tradewind.model.requests import FindTasks
 from tradewind.model.states import UNDER_WAY, TaskState
@@ -39,6 +39,8 @@ def result_of(store: Store, sealed: str) -> Result:
 def exchange(store: Store, word: Updates) -> list[Verdict]:
     """Everything that one worker has to say, in one commit."""
     ids = [_launch_of(store, update.token) for update in word.updates]
+    if not ids:  # or anyone could take the site's lock
+        raise ForeignTokenError
     claimed = [launch for launch, update in zip(ids, word.updates, strict=True) if update.claim]
     if archive := archive_of(store):
         _restore_earlier_logs(store, claimed)
@@ -111,8 +113,18 @@ def _judge(db: Db, worker: str, update: Update, found: launches.Found) -> Verdic
         transitions.claim(job.work.task, worker, standing.claimed_at)
         verdict.job = job
     elif update.result and verdict.logged == update.offset + len(update.log):
-        standing.result, verdict.lease = db.store.cipher.seal(msgpack.encode(update.result)), 0
+        standing.result, verdict.lease = _sealed(db, update.result), 0
     return verdict
+
+
+def _sealed(db: Db, result: Result) -> str:
+    """One that cannot be stored would be sent again for ever, and with it all else that its worker has to say."""
+    sealed = db.store.cipher.seal(msgpack.encode(result))
+    try:
+        db.check_size("Its result", sealed, share=0.9)
+    except UserError as error:
+        return _sealed(db, Died(str(error)))
+    return sealed
 
 
 def _append(path: Path, standing: Standing, update: Update) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
+from hashlib import sha256
 
 from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, and_, bindparam, delete, func, insert, select, true, update
@@ -13,7 +14,7 @@ from tradewind.model.schedules import Interval, Slot
 from tradewind.model.spec import DagSpec
 from tradewind.store import assets, roles
 from tradewind.store.database import Db
-from tradewind.store.tables import dag, file, label, source, version
+from tradewind.store.tables import MAX_PATH, dag, file, label, source, version
 
 _STATUS = [dag.c.path, dag.c.version, dag.c.paused, dag.c.present, dag.c.broken, dag.c.last, dag.c.next]
 _WHOLE = select(version.c.spec, *_STATUS).join_from(
@@ -141,24 +142,41 @@ def put_source(db: Db, digest: str, text: str) -> None:
 
 
 def files(db: Db) -> list[FileRecord]:
-    return db.all(FileRecord, select(file).order_by(file.c.path))
+    return _files(db, true())
 
 
 def get_file(db: Db, path: str) -> FileRecord | None:
-    return db.first(FileRecord, select(file).where(file.c.path == path))
+    return next(iter(_files(db, file.c.path == _file_key(path))), None)
 
 
 def failed_files(db: Db) -> list[FileRecord]:
-    return db.all(FileRecord, select(file).where(file.c.error.is_not(None)).order_by(file.c.path))
+    return _files(db, file.c.error.is_not(None))
 
 
 def put_file(db: Db, record: FileRecord) -> None:
     remove_file(db, record.path)
-    db.execute(insert(file), asdict(record))
+    db.execute(insert(file), {**asdict(record), "path": _file_key(record.path)})
 
 
 def remove_file(db: Db, path: str) -> None:
-    db.execute(delete(file).where(file.c.path == path))
+    db.execute(delete(file).where(file.c.path == _file_key(path)))
+
+
+def path_fits(path: str) -> bool:
+    return len(path.encode()) <= MAX_PATH
+
+
+def _files(db: Db, which: ColumnElement[bool]) -> list[FileRecord]:
+    found = db.all(FileRecord, select(file).where(which).order_by(file.c.path))
+    for record in found:
+        if record.error:
+            record.path = next((each for each in record.reads.files if _file_key(each) == record.path), record.path)
+    return found
+
+
+def _file_key(path: str) -> str:
+    """A file whose path is too long has only its error stored, under an abridged one. Its `reads` has the whole."""
+    return path if path_fits(path) else f"{path[:200]}...{sha256(path.encode()).hexdigest()[:12]}...{path[-200:]}"
 
 
 def _put_labels(db: Db, dag_id: str, **kinds: Collection[str]) -> None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec import json
 from sqlalchemy import URL, Connection, CursorResult, Executable, insert, update
 
+from tradewind.model.errors import UserError
 from tradewind.model.notices import Notice
 from tradewind.settings import Settings
 from tradewind.store import backends, tables
@@ -48,6 +51,15 @@ class Db:
     def first(self, kind: type[Record], query: Executable, parameters: Parameters = None) -> Record | None:
         return next(iter(self.all(kind, query, parameters)), None)
 
+    def check_size(self, what: str, value: object, share: float = 1 / 8) -> None:
+        """For what the scheduler will store again beside other values, in a commit that all DAGs depend on."""
+        room = self.store.packet * share
+        if room < math.inf and (size := len(json.encode(value))) > room:
+            raise UserError(
+                f"{what} takes {size:,} bytes, and the database has room for {room:,.0f}. "
+                "Make it smaller, or raise max_allowed_packet."
+            )
+
     def post(self, notice: Notice) -> None:
         """Tell the scheduler of a change, if and when this transaction commits."""
         self.notices.append(notice)
@@ -66,6 +78,10 @@ class Store:
         self.on_server = not isinstance(self._backend, Sqlite)
         self.folder = scratch or settings.state_folder
 
+    @property
+    def packet(self) -> float:
+        return self._backend.packet
+
     @cached_property
     def cipher(self) -> Cipher:
         return Cipher(self.settings.fernet_key, self.folder / "fernet.key")
@@ -79,7 +95,7 @@ class Store:
 
     @contextmanager
     def locked(self, *, ringing: bool = False) -> Iterator[Db]:
-        """A transaction that holds the write lock from its start. If it is `ringing`, its commit wakes the scheduler."""
+        """A transaction that holds the write lock from its start. With `ringing`, its commit wakes the scheduler."""
         ring = [self.bell.statement] if ringing and self.bell.statement else []
         with self.engine.connect() as connection:
             self._backend.begin(connection, [*self._backend.locking(PATIENCE), *ring])

@@ -75,6 +75,7 @@ def in_play(db: Db, dag_id: str | None = None) -> list[Run]:
 
 def add(db: Db, record: Run) -> None:
     """Insert the run, and give it its `pk`."""
+    _check_size(db, record)
     key = db.execute(_INSERT, _row(record)).inserted_primary_key
     assert key is not None
     record.pk = key[0]
@@ -88,6 +89,7 @@ def number_from(db: Db, pk: int) -> None:
 
 def change(db: Db, record: Run) -> None:
     """Write a change that the scheduler did not make."""
+    _check_size(db, record)
     save(db, [record])
     db.post(RunChanged(record.pk))
 
@@ -102,6 +104,11 @@ def remove(db: Db, pk: int) -> None:
         db.execute(delete(table).where(table.c.run == pk))
     db.execute(delete(run).where(run.c.pk == pk))
     db.post(RunChanged(pk))
+
+
+def _check_size(db: Db, record: Run) -> None:
+    db.check_size("The run's conf", record.conf)
+    db.check_size("The run's note", record.note)
 
 
 def _row(record: Run) -> dict[str, Any]:

@@ -28,8 +28,9 @@ from tradewind.store.columns import Choice, Instant, Json, Name, Serial, Text
 
 metadata = MetaData()
 
+MAX_PATH = 700
 Digest = Text(64)
-FilePath = Text(700)
+FilePath = Text(MAX_PATH)
 Names = Json(tuple[str, ...])
 
 

@@ -80,6 +80,8 @@ def add(db: Db, instances: Collection[TaskInstance]) -> None:
 
 def change(db: Db, changes: Collection[tuple[TaskInstance, TaskState]]) -> None:
     """Write changes that the scheduler did not make."""
+    for instance, _ in changes:
+        db.check_size("The task's note", instance.note)
     save(db, changes)
     for run in {instance.run for instance, _ in changes}:
         db.post(RunChanged(run))

@@ -1,4 +1,5 @@
 import hashlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ class Backend(ABC):
     engine: Engine
     bell: Bell
     run_folder: Path  # for the files of the running processes that use this database, and no other
+    packet: float = math.inf  # the most bytes that one statement may have
 
     reading: Sequence[str]  # the statements that begin a consistent view
 

@@ -33,7 +33,7 @@ class MySql(Backend):
                 f"sql_alchemy_conn has the option {min(unknown)}, which Tradewind's driver, PyMySQL, does not. "
                 "Remove it. For TLS, give ssl_ca, and ssl_cert and ssl_key if the server asks for them."
             )
-        event.listen(self.engine, "connect", _configure)
+        event.listen(self.engine, "connect", self._configure)
         self.run_folder = server_folder(url, state_folder)
         self.bell = _Polling(self.engine)
 
@@ -44,13 +44,12 @@ class MySql(Backend):
         """A lock of the connection's, since each change to a table commits."""
         return _HOURS, "SELECT GET_LOCK(LEFT(CONCAT('tradewind.', DATABASE()), 64), 3600)"
 
-
-def _configure(connection: Any, _: object) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        cursor.execute(f"SET innodb_lock_wait_timeout = {LOCK_WAIT}, default_storage_engine = InnoDB")
-        cursor.execute("SELECT @@max_allowed_packet")
-        (connection.max_allowed_packet,) = cursor.fetchone()
+    def _configure(self, connection: Any, _: object) -> None:
+        with connection.cursor() as cursor:
+            cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            cursor.execute(f"SET innodb_lock_wait_timeout = {LOCK_WAIT}, default_storage_engine = InnoDB")
+            cursor.execute("SELECT @@max_allowed_packet")
+            self.packet = connection.max_allowed_packet = cursor.fetchone()[0]
 
 
 class _Cursor(pymysql.cursors.Cursor):

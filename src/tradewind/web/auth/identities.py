@@ -11,8 +11,8 @@ from fastapi import HTTPException
 from fastapi.concurrency import run_in_threadpool
 
 from tradewind.model.access import Login, User
+from tradewind.model.naming import MAX_NAME
 from tradewind.service import logins, rights, users
-from tradewind.service.lookup import MAX_NAME
 from tradewind.service.rights import Rights
 from tradewind.store import users as stored
 from tradewind.store.access import Stamp

@@ -7,7 +7,7 @@ from fastapi.responses import FileResponse
 
 from tradewind.model.access import READ
 from tradewind.model.errors import NotFoundError
-from tradewind.service.lookup import MAX_NAME
+from tradewind.model.naming import MAX_NAME
 from tradewind.store import browse, versions
 from tradewind.store.listing import Filter, Window
 from tradewind.web.api.routing import visible
