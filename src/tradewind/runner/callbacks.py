@@ -29,6 +29,7 @@ _CALLBACK_FOR = {
     TaskState.UP_FOR_RETRY: "on_retry_callback",
     TaskState.SKIPPED: "on_skipped_callback",
 }
+_EMAIL_FOR = {TaskState.FAILED: "email_on_failure", TaskState.UP_FOR_RETRY: "email_on_retry"}
 
 log = logging.getLogger("tradewind.task")
 
@@ -46,6 +47,10 @@ def due(ti: TaskInstance, state: TaskState) -> list[Any]:
     found = as_list(getattr(ti.task, _CALLBACK_FOR[state]) or None) if state in _CALLBACK_FOR else []
     if state is TaskState.SKIPPED and ti.task.dag.dialect == 2:
         found += due(ti, TaskState.SUCCESS)
+    if ti.task.email and state in _EMAIL_FOR and getattr(ti.task, _EMAIL_FOR[state]):
+        from tradewind.integrations.email.alerts import email_alert
+
+        found.append(email_alert)
     return found
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
+from importlib.util import find_spec
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -65,6 +66,8 @@ class Tracker:
             undo.enter_context(replaced(self, "_watching", True))
             yield
         self.drew_randomness |= generators != _generator_states()
+        if self._undisturbed():
+            self.libraries |= dict.fromkeys(_client_libraries())
 
     def through(self, backend: Backend) -> Backend:
         def ask(request: Request[Any]) -> Any:
@@ -167,6 +170,13 @@ def _watched(given: object) -> str | None:
     if f"{path}/".startswith(_UNWATCHED) or "__pycache__" in path or not path.isprintable():
         return None
     return path
+
+
+def _client_libraries() -> list[str]:
+    """An integration imports its client only in a task, and so names it for preloading in `CLIENT_LIBRARIES`."""
+    modules = [module for name, module in sys.modules.copy().items() if name.startswith("tradewind.integrations.")]
+    names = [name for module in modules for name in vars(module).get("CLIENT_LIBRARIES", ())]
+    return sorted(name for name in names if find_spec(name.partition(".")[0]))
 
 
 def _called_by_library() -> bool:

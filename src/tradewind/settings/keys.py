@@ -158,6 +158,9 @@ _KEYS = (
     Key("email", "email_backend", "airflow.utils.email.send_email_smtp"),
     Key("email", "email_conn_id", "smtp_default"),
     Key("email", "from_email", ""),
+    Key("email", "subject_template", ""),
+    Key("email", "html_content_template", ""),
+    Key("email", "ssl_context", "default"),
     Key("smtp", "smtp_host", "localhost"),
     Key("smtp", "smtp_port", "25"),
     Key("smtp", "smtp_starttls", "True"),
@@ -166,6 +169,7 @@ _KEYS = (
     Key("smtp", "smtp_password", ""),
     Key("smtp", "smtp_mail_from", "airflow@example.com"),
     Key("smtp", "smtp_timeout", "30"),
+    Key("smtp", "smtp_retry_limit", "5"),
     # Secrets.
     Key("core", "fernet_key", ""),
     Key("core", "hide_sensitive_var_conn_fields", "True", (("admin", "hide_sensitive_variable_fields"),)),

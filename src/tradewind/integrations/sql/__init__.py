@@ -1,0 +1,1 @@
+"""Databases with a DB-API driver: hooks, queries, checks and transfers."""

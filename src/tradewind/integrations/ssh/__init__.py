@@ -1,0 +1,1 @@
+"""Commands and files over SSH, through Paramiko."""
