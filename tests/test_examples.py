@@ -44,7 +44,7 @@ def test_each_file_gives_a_dag_with_no_backlog(site):
     dag_ids = {f"example_{file.stem}" for file in EXAMPLES.glob("*.py")}
     assert {dag["dag_id"] for dag in site.json("dags", "list")} == dag_ids
     assert site.errors() == {}
-    for dag_id in dag_ids:
+    for dag_id in dag_ids - {"example_bigquery_to_slack"}:  # which needs accounts, and so has no schedule
         first, *_ = site.wait(lambda dag_id=dag_id: site.runs(dag_id))
         assert (first.queued_at - first.run_after).total_seconds() < 600
 
@@ -86,3 +86,9 @@ def test_the_sensor_waits_for_the_parcel(site):
 def test_the_old_style_file_gets_its_old_context(site):
     run = first_run(site, "example_airflow_1_10")
     assert site.xcom(run, "greet") == f"Hello from {run.logical_date:%Y-%m-%d, at %H:%M}"
+
+
+def test_without_an_api_the_users_come_from_the_sample(site):
+    first_run(site, "example_users")
+    with closing(sqlite3.connect(site.home / "example_users.db")) as db:
+        assert db.execute("SELECT name FROM users").fetchall() == [("Sample One",), ("Sample O'Two",), ("Sample Três",)]
