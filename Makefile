@@ -36,6 +36,7 @@ lint: .venv/.installed-dev
 	$(BIOME) ci --error-on-warnings
 
 bench: install
+	@$(INSTALL) '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # In a file, so that commands typed in another terminal see the same site.

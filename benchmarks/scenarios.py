@@ -245,6 +245,8 @@ SCENARIOS = {
         Throughput("fan", "fan", 200, root=True),
         Throughput("mapped", "mapped", 200, root=True),
         Throughput("taskflow", "taskflow", 40),
+        Throughput("pandas", "with_pandas", 40, peers=False, small_case="chain"),
+        Throughput("boto3", "with_boto3", 40, peers=False, small_case="chain"),
         Throughput("big-mapped", "mapped", 10_000, root=True, peers=False, small_case="mapped"),
         Throughput("big-fan", "fan", 5_000, root=True, peers=False, small_case="fan"),
         Throughput("big-chain", "chain", 5_000, peers=False, small_case="chain"),
