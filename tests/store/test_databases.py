@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography.fernet import Fernet
+from msgspec.structs import replace
 from sqlalchemy import MetaData, inspect, make_url
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.schema import CreateIndex, CreateTable
@@ -458,3 +459,15 @@ def test_a_workers_result_that_is_too_large_to_store_fails_its_try(site, redis):
         workers.exchange(site.store, Updates("worker", [update]))
     assert site.finished(run).state == "failed"
     assert "max_allowed_packet" in site.tasks(run)["a"].error
+
+
+@on_servers
+def test_a_scheduler_on_a_copy_of_a_database_leaves_the_originals_supervisor_alone(site, other, database):
+    other.configure(database__sql_alchemy_conn=database.new_database())
+    original, copy = Lease(site.store), Lease(other.store)
+    assert original.acquire()
+    other.do(site_row.set_leader, replace(site.read(living_leader), guest=True), NOW)  # a guest gives way at once
+    assert copy.acquire()
+    assert copy.folder == other.store.run_folder
+    original.release()
+    copy.release()

@@ -108,9 +108,13 @@ class Lease:
 
     def _within_reach(self, leader: Leader | None) -> Path | None:
         """The folder of a leader on this host, even in another home: its tasks may still be running."""
+        if not (leader and self._store.on_server and leader.host == self._me.host):
+            return None
+        # A folder is named after its database, and a copy of a database still names the original's leader.
+        folder = Path(leader.folder)
         with suppress(OSError):
-            if leader and leader.host == self._me.host and Path(leader.folder).stat().st_uid == os.geteuid():
-                return Path(leader.folder)
+            if folder.name == self._store.run_folder.name and folder.stat().st_uid == os.geteuid():
+                return folder
         return None
 
     def _vacant(self, state: site.Site) -> bool:
