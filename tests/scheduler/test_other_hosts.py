@@ -1,5 +1,6 @@
 """Local tasks on a database server, where a scheduler on another host can take over."""
 
+import asyncio
 import signal
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -9,6 +10,9 @@ import pytest
 from cryptography.fernet import Fernet
 
 from tests.site import Site
+from tradewind.executors.local import LocalExecutor
+from tradewind.model.jobs import Code, Job, Launch, NotStarted
+from tradewind.runner.messages import Orders
 from tradewind.store import site as site_row
 
 pytestmark = pytest.mark.xdist_group("databases")
@@ -86,3 +90,22 @@ def test_a_task_is_only_paused_by_an_absence_that_outlasts_its_permit(site, sett
     assert site.finished(run).state == "success"
     assert site.tasks(run)["t"].try_number == 1
     assert "It is paused" in site.log(run, "t")
+
+
+@pytest.mark.parametrize("lapsed", [Orders(permit=1), Orders(leases=[("late", 1, 2)])], ids=["permit", "lease"])
+def test_a_job_whose_sender_froze_past_its_time_is_not_started(site, tmp_path, lapsed):
+    async def send():
+        executor, heard = LocalExecutor(site.store.settings, tmp_path / "supervisor", private=True), asyncio.Queue()
+        executor.connect(0, heard.put_nowait)
+        executor.send(lapsed)
+        executor.send(Orders([job], leases=lapsed.leases))
+        _, report = await heard.get(), await heard.get()
+        executor.close()
+        return report.result
+
+    path = site.dag("d", 'with DAG("d", schedule=None): py("t")')
+    scheduler = site.start()
+    run = site.run("d")
+    site.stop(scheduler)
+    job = Job("late", Code(str(path)), Launch(run, site.tasks(run)["t"]))
+    assert asyncio.run(send()) == NotStarted("It reached its supervisor too late to be started safely.")
