@@ -2,11 +2,18 @@ import os
 
 import pytest
 
+from tests.connections import connect  # noqa: F401
+from tests.services.azurite import azurite  # noqa: F401
+from tests.services.bigquery import bigquery  # noqa: F401
 from tests.services.kubernetes import kubernetes  # noqa: F401
 from tests.services.mariadb import mariadb  # noqa: F401
 from tests.services.postgres import postgres  # noqa: F401
+from tests.services.providers import moto, provider_python  # noqa: F401
 from tests.services.rabbitmq import rabbitmq  # noqa: F401
 from tests.services.redis import redis  # noqa: F401
+from tests.services.slack import slack  # noqa: F401
+from tests.services.smtp import smtp  # noqa: F401
+from tests.services.sshd import sshd  # noqa: F401
 from tests.site import Site
 
 

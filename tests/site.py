@@ -50,6 +50,7 @@ def py(task_id, function=lambda: None, **arguments):
 
 
 class Site:
+    command = COMMAND
     new_database = None  # gives each site a database on a server, when TEST_DATABASE names one
 
     def __init__(self, home: Path, **environment):
@@ -103,7 +104,9 @@ class Site:
         return self.write(f"{name}.py", PREAMBLE + textwrap.dedent(source))
 
     def cli(self, *arguments, check=True, **options):
-        done = subprocess.run([*COMMAND, *map(str, arguments)], env=self.env, capture_output=True, text=True, **options)
+        done = subprocess.run(
+            [*self.command, *map(str, arguments)], env=self.env, capture_output=True, text=True, **options
+        )
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 
@@ -113,7 +116,7 @@ class Site:
     def spawn(self, *arguments, **options):
         with (self.home / "output").open("a") as output:
             process = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)], env=self.env, stdout=output, stderr=output, **options
+                [*self.command, *map(str, arguments)], env=self.env, stdout=output, stderr=output, **options
             )
         self.schedulers.append(process)
         return process

@@ -30,6 +30,7 @@ _COMMANDS = {
     "tokens": ("tokens:tokens", "Create, list and revoke API tokens and browser logins."),
     "assets": ("listings:assets", "List assets (datasets)."),
     "plugins": ("listings:plugins", "List the loaded plugins."),
+    "providers": ("providers:providers", "Install and list Airflow's provider packages."),
     "config": ("config:config", "Show the settings in force."),
     "db": ("db:database", "Create, migrate, check or reset the database."),
     "jobs": ("scheduler:jobs", "Check that a scheduler is alive."),

@@ -8,6 +8,7 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
+from tradewind import compat
 from tradewind.cli import options, site
 from tradewind.cli.output import count, export, note, show
 from tradewind.model.errors import UserError
@@ -109,9 +110,6 @@ def delete(conn_id: str) -> None:
 @click.argument("conn_id")
 def test(conn_id: str) -> None:
     """Try a Connection with its type's hook. Exits with 1 if that fails."""
-    from tradewind import compat
-
-    compat.install()
     succeeded, message = _find(conn_id).test_connection()
     click.echo("Connection success!" if succeeded else f"Connection failed! {message}")
     sys.exit(0 if succeeded else 1)
@@ -152,6 +150,7 @@ def export_connections(file: Path, file_format: str | None, serialization_format
 
 def _find(conn_id: str) -> Connection:
     store = site.open_store()
+    compat.install()  # for the secrets backend, and the hook
     try:
         return find_connection(conn_id)
     except AirflowNotFoundException:

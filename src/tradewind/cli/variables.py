@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from tradewind import compat
 from tradewind.cli import options, site
 from tradewind.cli.output import count, export, note, show
 from tradewind.model.errors import UserError
@@ -45,6 +46,7 @@ def list_variables(show_values: bool, hide_sensitive: bool, output: str) -> None
 def get(key: str, default: str | None, as_json: bool) -> None:
     """Print a Variable as a task gets it: from the secrets backend, the environment or the database."""
     store = site.open_store()
+    compat.install()  # for the secrets backend
     value = find_variable(key)
     if value is None and default is None:
         with store.read() as db:

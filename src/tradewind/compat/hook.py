@@ -1,8 +1,9 @@
-"""The import hook that serves `airflow.*`."""
+"""The import hook that serves `airflow.*`: from an installed provider if it has the name, or else by the table."""
 
 import sys
+from contextlib import suppress
 from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,7 @@ from tradewind.compat.table import MODULES, Place, contents
 # Airflow 1.10 put what plugins offer into these packages, directly and in a module named after each plugin.
 PLUGIN_PACKAGES = ("airflow.operators", "airflow.sensors", "airflow.hooks", "airflow.macros")
 EXAMPLES = "airflow.example_dags"
+PROVIDERS = "airflow.providers"
 
 # Kept after a name is deleted, because `mock.patch` restores a name by deleting it and setting it again.
 _places: dict[tuple[str, str], Place] = {}
@@ -55,8 +57,26 @@ class Alias(ModuleType):
         return [*vars(self), *public_names(self.__name__)]
 
 
+class _Completing(SourceFileLoader):
+    """Loads a provider's module as it is, and lets the table serve the names that it lacks."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        own, alias = vars(module).get("__getattr__"), Alias(self.name)
+
+        def fallback(name: str) -> Any:
+            if own:
+                with suppress(AttributeError):
+                    return own(name)
+            if name.startswith("__"):
+                raise AttributeError(name)
+            return alias.__getattr__(name)
+
+        vars(module)["__getattr__"] = fallback
+
+
 class Finder:
-    """Answers for everything under `airflow`, so that no part of a real Airflow is ever mixed in.
+    """Answers for everything under `airflow`, so that no part of a real Airflow's core is ever mixed in.
 
     Every alias is a package. `from airflow.x import Missing` therefore ends up here too, and gets an explanation.
     """
@@ -69,8 +89,13 @@ class Finder:
         if path == "airflow.__main__":
             return spec_from_file_location(path, Path(__file__).parents[1] / "__main__.py")
         package, _, name = path.rpartition(".")
+        provided = _provided(path)
+        if provided and (provided.loader or path not in MODULES):
+            return provided
         if path in MODULES or (package in PLUGIN_PACKAGES and name in _plugin_offers(package)):
-            return ModuleSpec(path, self, origin="tradewind", is_package=True)  # type: ignore[arg-type]
+            spec = ModuleSpec(path, self, origin="tradewind", is_package=True)  # type: ignore[arg-type]
+            spec.submodule_search_locations = provided.submodule_search_locations if provided else []
+            return spec
         if sys._getframe(2).f_globals.get("__name__") == "importlib.util":
             return None  # the caller only asks whether the module exists
         from tradewind.compat.missing import explain
@@ -115,6 +140,21 @@ def _place(path: str, name: str) -> Place | None:
         if hasattr(import_module(module), name):
             return _places.setdefault((path, name), Place(module, name))
     return None
+
+
+def _provided(path: str) -> ModuleSpec | None:
+    """The module of an installed provider. For a folder that providers share, it has no loader."""
+    if not f"{path}.".startswith(f"{PROVIDERS}.") or f"{path}.".startswith(f"{PROVIDERS}.standard."):
+        return None
+    from tradewind.sdk.providers import folders
+
+    spec = PathFinder.find_spec(path, folders(path.rpartition(".")[0]))
+    if spec and (path == PROVIDERS or not spec.loader):
+        spec = ModuleSpec(path, None, is_package=True)
+        spec.submodule_search_locations = folders(path)
+    elif spec and MODULES.get(path) and isinstance(spec.loader, SourceFileLoader):
+        spec.loader = _Completing(path, spec.loader.path)
+    return spec
 
 
 def _examples() -> ModuleSpec:

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from tradewind.compat.hook import PLUGIN_PACKAGES, public_names
 from tradewind.compat.table import MODULES, contents
-from tradewind.sdk import plugins
+from tradewind.sdk import plugins, providers
 
 # Patterns for a whole path. The names in `airflow.sdk` itself do import, from `sdk.unsupported`.
 FEATURES = {
@@ -19,7 +19,7 @@ FEATURES = {
     "Airflow 3's tasks in other languages": r"\.stub$|coordinators?$",
     "Airflow's listeners": r"\.listeners?$",
     "Airflow's custom priority strategies": r"priority_strategy",
-    "Airflow's web server and its extensions": r"^airflow\.(www|www_rbac|api_fastapi|api_connexion|auth)$",
+    "Airflow's web server and its extensions": r"^airflow\.(www|www_rbac|api_fastapi|api_connexion|auth)\b",
 }
 
 # Patterns for a module that moved out of Airflow's own packages. The first match counts.
@@ -41,6 +41,8 @@ MOVED = {
         r"|sftp|slack|snowflake|sqlite|ssh|vertica|zendesk)"
     ),
 }
+# The providers in these have names of two words.
+FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "microsoft")
 FORMER_HOMES = re.compile(r"airflow(\.contrib)?(\.(operators|hooks|sensors|secrets))?|airflow\.contrib\.utils")
 
 
@@ -50,7 +52,7 @@ def explain(path: str) -> str:
         if re.search(pattern, path):
             return f"{path} belongs to {feature}, which Tradewind does not support yet."
     if provider := _provider(package, name):
-        return f"{path} is in the provider package apache-airflow-providers-{provider}, which Tradewind lacks so far."
+        return providers.lacking(path, provider)
     if package in PLUGIN_PACKAGES and (broken := plugins.errors()):
         faults = "; ".join(f"{origin} ({error})" for origin, error in broken.items())
         return f"Tradewind has no {name!r} in {package}. It may be in a plugin that did not load: {faults}"
@@ -64,7 +66,8 @@ def explain(path: str) -> str:
 
 def _provider(package: str, name: str) -> str | None:
     if package.startswith("airflow.providers") and not package.startswith("airflow.providers.standard"):
-        return "-".join([*package.split(".")[2:4], name][:2]).replace("_", "-")
+        words = [*package.split(".")[2:], name]
+        return "-".join(words[: 2 if words[0] in FAMILIES else 1]).replace("_", "-")
     if FORMER_HOMES.fullmatch(package):
         for provider, pattern in MOVED.items():
             if match := re.search(pattern, name.lower()):

@@ -49,7 +49,7 @@ def contents(path: str) -> Contents:
             found.names.update(other.names | found.names)
             found.modules.extend(other.modules)
             continue
-        module = f"tradewind.{source.rstrip(':')}"
+        module = (source if source.startswith("airflow.") else f"tradewind.{source}").rstrip(":")
         if not words:
             found.modules.append(module)
         for word in words:

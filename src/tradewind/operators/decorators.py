@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from tradewind.operators.python import PythonOperator
+from tradewind.sdk import providers
 from tradewind.sdk.callables import complete
 from tradewind.sdk.decorator import DecoratedOperator, TaskDecorator, task_decorator_factory
 from tradewind.sdk.exceptions import AirflowSkipException
@@ -61,6 +63,7 @@ branch_virtualenv_task = _flavour("_BranchPythonVirtualenvDecoratedOperator")
 branch_external_python_task = _flavour("_BranchExternalPythonDecoratedOperator")
 kubernetes_task = _flavour("_KubernetesDecoratedOperator", "integrations.kubernetes.decorators")
 kubernetes_cmd_task = _flavour("_KubernetesCmdDecoratedOperator", "integrations.kubernetes.decorators")
+_UNLESS_PROVIDED = {"kubernetes": kubernetes_task, "kubernetes_cmd": kubernetes_cmd_task}
 
 
 class TaskDecoratorCollection:
@@ -74,8 +77,6 @@ class TaskDecoratorCollection:
     external_python = staticmethod(external_python_task)
     branch_virtualenv = staticmethod(branch_virtualenv_task)
     branch_external_python = staticmethod(branch_external_python_task)
-    kubernetes = staticmethod(kubernetes_task)
-    kubernetes_cmd = staticmethod(kubernetes_cmd_task)
 
     def python(self, python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
         return task_decorator_factory(python_callable, decorated_operator_class=_PythonDecoratedOperator, **kwargs)
@@ -91,12 +92,16 @@ class TaskDecoratorCollection:
     def __getattr__(self, name: str) -> Any:
         if name == "stub":
             raise AttributeError("@task.stub is for tasks in other languages, which are not supported yet.")
+        entries = [] if name.startswith("_") else providers.offered("task-decorators")
+        provided = {entry["name"]: entry["class-name"] for entry in entries}
+        if name in provided:
+            return resolve_name(provided[name])
+        if name in _UNLESS_PROVIDED:
+            return _UNLESS_PROVIDED[name]
         if name in IN_PROVIDERS:
-            raise AttributeError(
-                f"@task.{name} is part of the provider package apache-airflow-providers-{IN_PROVIDERS[name]}, which "
-                "Tradewind does not have yet."
-            )
-        flavours = ", ".join(each for each in dir(type(self)) if not each.startswith("_"))
+            raise AttributeError(providers.lacking(f"@task.{name}", IN_PROVIDERS[name]))
+        every = sorted({*dir(type(self)), *_UNLESS_PROVIDED, *provided})
+        flavours = ", ".join(each for each in every if not each.startswith("_"))
         raise AttributeError(f"@task.{name} is not supported. The flavours are: {flavours}.")
 
 

@@ -97,10 +97,9 @@ class Connection(LoggingMixin):
         return await in_thread(cls.get, conn_id)
 
     def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
-        from tradewind.sdk.hook import hook_class_for
+        from tradewind.sdk.hook import hook_for
 
-        hook_class = hook_class_for(self)
-        return hook_class(**{hook_class.conn_name_attr: self.conn_id}, **(hook_params or {}))
+        return hook_for(self, hook_params or {})
 
     def test_connection(self) -> tuple[bool, str]:
         try:
@@ -151,6 +150,9 @@ class Connection(LoggingMixin):
     @property
     def extra_dejson(self) -> dict[str, Any]:
         return self.get_extra_dejson()
+
+    async def aextra_dejson(self) -> dict[str, Any]:
+        return self.extra_dejson
 
     # As a record.
 

@@ -46,6 +46,13 @@ class Context(MutableMapping[str, Any]):
             self._values[name] = value
         return value
 
+    def get(self, name: str, default: Any = None) -> Any:
+        """The state stores only refuse to be used. Providers ask for them in this way, and can do without."""
+        try:
+            return self._values[name] if name in ("task_state_store", "asset_state_store") else self[name]
+        except KeyError:
+            return default
+
     def update(self, other: Any = (), /, **kwargs: Any) -> None:
         self._values.update(other, **kwargs)
 

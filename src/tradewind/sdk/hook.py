@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
@@ -15,6 +17,16 @@ from tradewind.sdk.secrets import find_connection
 _BUILT_IN = [
     {"connection-type": "fs", "hook-class-name": "tradewind.operators.files.FSHook"},
     {"connection-type": "kubernetes", "hook-class-name": "tradewind.integrations.kubernetes.hook.KubernetesHook"},
+    {"connection-type": "sqlite", "hook-class-name": "tradewind.integrations.sql.sqlite.SqliteHook"},
+    {"connection-type": "postgres", "hook-class-name": "tradewind.integrations.sql.postgres.PostgresHook"},
+    {"connection-type": "mysql", "hook-class-name": "tradewind.integrations.sql.mysql.MySqlHook"},
+    {"connection-type": "http", "hook-class-name": "tradewind.integrations.http.HttpHook"},
+    {"connection-type": "smtp", "hook-class-name": "tradewind.integrations.email.operators.SmtpHook"},
+    {"connection-type": "ssh", "hook-class-name": "tradewind.integrations.ssh.hook.SSHHook"},
+    {"connection-type": "sftp", "hook-class-name": "tradewind.integrations.ssh.sftp.SFTPHook"},
+    {"connection-type": "slack", "hook-class-name": "tradewind.integrations.slack.hooks.SlackHook"},
+    {"connection-type": "slackwebhook", "hook-class-name": "tradewind.integrations.slack.hooks.SlackWebhookHook"},
+    {"connection-type": "wasb", "hook-class-name": "tradewind.integrations.azure_blob.WasbHook"},
 ]
 # The first class imported for each connection type.
 _IMPORTED: dict[str, type[BaseHook]] = {}
@@ -67,9 +79,28 @@ class BaseHook(LoggingMixin):
         return {}
 
 
+def hook_for(connection: Connection, params: dict[str, Any]) -> Any:
+    hook_class: Any = hook_class_for(connection)
+    common_sql = sys.modules.get("airflow.providers.common.sql.hooks.sql")
+    if common_sql and hook_class.__module__.startswith("tradewind.integrations.sql"):
+        # Many providers bring common-sql along. Its operators take only hooks of its own class, and repeat the
+        # connection's extras as arguments, which a built-in hook reads for itself.
+        hook_class, extras = _joined(hook_class, vars(common_sql).get("DbApiHook", BaseHook)), connection.extra_dejson
+        params = {name: value for name, value in params.items() if (name, value) not in extras.items()}
+    return hook_class(**{hook_class.conn_name_attr: connection.conn_id}, **params)
+
+
+@cache
+def _joined(own: type[BaseHook], theirs: type) -> type[BaseHook]:
+    return type(own.__name__, (own, theirs), {"__module__": own.__module__})
+
+
 def hook_class_for(connection: Connection) -> type[BaseHook]:
-    """The hook for the connection's type: a built-in one, a provider's, or else one that has been imported."""
-    for entry in [*_BUILT_IN, *providers.offered("connection-types")]:
+    """The hook for the connection's type: a provider's, a built-in one, or else one that has been imported."""
+    built_in = [entry for entry in _BUILT_IN if entry["connection-type"] == connection.conn_type]
+    # Reading what is installed takes far longer than a task, and only Airflow's own providers replace a built-in.
+    provided = providers.offered("connection-types") if not built_in or providers.folders() else []
+    for entry in [*provided, *built_in]:
         if entry["connection-type"] == connection.conn_type:
             declared: type[BaseHook] = resolve_name(entry["hook-class-name"])
             return declared
@@ -77,5 +108,5 @@ def hook_class_for(connection: Connection) -> type[BaseHook]:
         return _IMPORTED[connection.conn_type]
     raise AirflowException(
         f"Connection {connection.conn_id!r} has the type {connection.conn_type!r}, for which no hook is known. "
-        "Install its provider, or import its hook class."
+        "Install its provider with `tradewind providers install`, or import its hook class."
     )

@@ -140,7 +140,9 @@ class PodDefinition(BaseOperator):
         self.image_pull_secrets = image_pull_secrets or []
         self.cmds, self.arguments = cmds or [], arguments or []
         self.env_vars: Any = _variables(env_vars or [])
-        self.env_from, self.configmaps, self.secrets = env_from or [], configmaps or [], secrets or []
+        self.env_from, self.configmaps = env_from or [], configmaps or []
+        # Where the provider is installed, files get its class of the same name and fields.
+        self.secrets = [Secret(s.deploy_type, s.deploy_target, s.secret, s.key, s.items) for s in secrets or ()]
         self.pod_runtime_info_envs, self.ports = pod_runtime_info_envs or [], ports or []
         self.volumes, self.volume_mounts = volumes or [], volume_mounts or []
         self.container_resources = container_resources or resources
