@@ -94,7 +94,7 @@ def test_a_module_that_a_provider_has_renamed_still_imports(packages):
 
 
 def test_the_dropped_snowflake_operator_hands_its_arguments_to_the_hook(packages):
-    hook = "class SnowflakeHook: conn_name_attr, default_conn_name = 'snowflake_conn_id', 'snowflake_default'"
+    hook = "class SnowflakeHook: default_conn_name = 'snowflake_default'"
     provide(packages, "snowflake", {"hooks/snowflake.py": hook})
     code = """
         from airflow import DAG

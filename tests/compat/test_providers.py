@@ -256,6 +256,6 @@ def test_a_providers_secrets_backend_serves_tasks_and_commands(tmp_path, provide
 
 
 def test_nearly_all_modules_of_the_providers_import(provider_python):
-    done = subprocess.run([provider_python, ROOT / "compatibility/providers.py"], capture_output=True, text=True)
+    done = subprocess.run([provider_python, ROOT / "compatibility/provider_imports.py"], capture_output=True, text=True)
     imported, total = map(int, re.search(r"In all: (\d+) of (\d+)", done.stdout).groups())
     assert total > 150 and imported / total >= 0.9, done.stderr

@@ -16,13 +16,13 @@ def _provided(module: str, name: str) -> Any:
 
 
 def _for_database(hook_module: str, system: str) -> type:
-    hook = _provided(hook_module, f"{system}Hook")
+    hook, argument = _provided(hook_module, f"{system}Hook"), f"{system.lower()}_conn_id"
 
     class Operator(_provided("common.sql.operators.sql", "SQLExecuteQueryOperator")):  # type: ignore[misc]
         def __init__(self, **kwargs: Any) -> None:
             # The old argument has a name of its own for each database, so `default_args` cannot fill it in.
             shared = kwargs.get("default_args") or {}
-            conn_id = kwargs.pop(hook.conn_name_attr, None) or shared.get(hook.conn_name_attr)
+            conn_id = kwargs.pop(argument, None) or shared.get(argument)
             kwargs["conn_id"] = conn_id or kwargs.get("conn_id") or hook.default_conn_name
             super().__init__(**kwargs)
 

@@ -1,6 +1,6 @@
 """Count how many operator, hook, sensor and transfer modules of the installed provider packages import.
 
-    unshare -n python compatibility/providers.py
+    unshare -n python compatibility/provider_imports.py
 
 Run it in an environment where `tradewind providers install` has put the providers to measure.
 """
