@@ -88,3 +88,12 @@ def test_retries_failures_and_deaths_are_mailed_without_secrets(smtp, site):
     assert "Try 2 of 2" in body
     assert "ValueError: &lt;b&gt; ***<" in body
     assert "/tasks/last" in body
+
+
+@pytest.mark.parametrize(
+    ("subject", "headers"), [("=?utf-8?q?Hi=0AReply-To:_b@example.com?=", {}), ("Hi", {"X-A: 1\nX-B": "2"})]
+)
+def test_text_cannot_start_a_header_of_its_own(smtp, subject, headers):
+    with pytest.raises(ValueError, match=r"(?i)header"):
+        send_email("a@example.com", subject, "", custom_headers=headers)
+    assert smtp.envelopes == []

@@ -147,3 +147,9 @@ def test_a_file_with_the_old_paths_runs_and_a_deferrable_sensor_gives_up_its_pro
     assert site.xcom(run, "check") == '"healthy"'
     assert site.tasks(run)["wait"].reschedules == 1
     assert (site.home / "people").exists()
+
+
+def test_the_login_and_query_of_an_address_are_not_logged(api, caplog):
+    with caplog.at_level("INFO"):
+        call(http_conn_id=None, endpoint=api.url.replace("//", "//me:hunter22@") + "/teas?key=hunter23")
+    assert f"POST {api.url}/teas" in caplog.messages

@@ -1,8 +1,11 @@
+import signal
 import sqlite3
 import sys
+import threading
 from datetime import datetime
 from decimal import Decimal
 
+import pandas
 import pendulum
 import pytest
 import sqlalchemy
@@ -13,6 +16,7 @@ from tradewind.integrations.sql.operators import GenericTransfer, SQLExecuteQuer
 from tradewind.integrations.sql.postgres import PostgresHook, PostgresOperator
 from tradewind.integrations.sql.sqlite import SqliteHook, SqliteOperator
 from tradewind.model.errors import UserError
+from tradewind.sdk.connection import InvalidConnection
 from tradewind.sdk.exceptions import AirflowException, AirflowFailException
 
 pytestmark = [pytest.mark.xdist_group("sql"), pytest.mark.usefixtures("connect")]
@@ -266,3 +270,72 @@ def test_a_dag_queries_waits_checks_and_branches_with_its_drivers_preloaded(site
     assert "SUM(n) went from 10 to 12" in site.log(run, "tight")
     assert site.xcom(run, "mysql") == [["shop", Decimal("1.50")]]
     assert site.xcom(run, "no") is True
+
+
+@pytest.mark.parametrize(
+    ("kind", "sql", "activity"),
+    [
+        ("postgres", "SELECT pg_sleep(41)", "query FROM pg_stat_activity WHERE state = 'active'"),
+        ("mysql", "SELECT SLEEP(41)", "info FROM information_schema.processlist"),
+    ],
+)
+def test_stopping_a_task_cancels_its_statement_on_the_server(database, kind, sql, activity):
+    hook = database(kind)
+
+    def running():
+        return (sql,) in database_hook(kind).get_records(f"SELECT {activity}")
+
+    def stop(watcher):
+        while (sql,) not in watcher.get_records(f"SELECT {activity}"):
+            pass
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    threading.Thread(target=stop, args=[type(hook)(connection=hook.connection)], daemon=True).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            hook.run([sql, "DELETE FROM teas"], autocommit=True)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert not running()
+    assert teas(hook) == TEAS
+
+
+def test_names_of_tables_and_columns_stay_names(hook):
+    with pytest.raises(ValueError, match="not the name of a table"):
+        hook.insert_rows("teas (id) VALUES (8) -- ", [(9,)])
+    with pytest.raises(Exception, match=r"(?i)column"):
+        hook.insert_rows("teas", [(9, 1)], [f"{hook.quote}id{hook.quote}, price"])
+    assert teas(hook) == TEAS
+
+
+def test_missing_values_of_pandas_are_null(hook):
+    hook.insert_rows("teas (id, name)", [(4, pandas.NA), (5, pandas.NaT)])
+    assert teas(hook)[3:] == [(4, None, None), (5, None, None)]
+
+
+@pytest.mark.parametrize(("kind", "sql"), [("postgres", "SELECT 5 # 3\n;"), ("mysql", "SELECT 5 /*! + 1 */;")])
+def test_splitting_keeps_what_only_looks_like_a_comment(database, kind, sql):
+    assert execute(SQLExecuteQueryOperator, database(kind), sql=f"{sql}\n-- end", split_statements=True) == [(6,)]
+
+
+def test_a_transfer_from_a_failing_source_leaves_the_destination(database):
+    hook, ends = database("sqlite"), {"source_conn_id": "sqlite", "destination_conn_id": "sqlite"}
+    task = GenericTransfer(
+        task_id="a", sql="SELECT x", destination_table="teas", preoperator="DELETE FROM teas", **ends
+    )
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        task.execute({})
+    assert teas(hook) == TEAS
+
+
+@pytest.mark.parametrize("kind", [PostgresHook, MySqlHook])
+def test_a_mistyped_extra_does_not_turn_tls_off(connect, kind):
+    with pytest.raises(InvalidConnection, match="JSON"):
+        kind(connect("db", host="127.0.0.1", port=1, extra="{'sslmode': 'require'}")).get_uri()
+
+
+def test_dicts_whose_keys_differ_in_order_fill_the_same_columns(database):
+    hook = database("sqlite")
+    hook.insert_rows("teas", [{"id": 4, "name": "a", "price": 6}, {"price": 7, "name": "b", "id": 5}], commit_every=1)
+    assert teas(hook)[3:] == [(4, "a", 6), (5, "b", 7)]

@@ -1,4 +1,5 @@
 import os
+import time
 from base64 import b64decode
 
 import pytest
@@ -145,3 +146,35 @@ def test_a_dag_runs_a_command_waits_for_its_file_and_fetches_it(sshd, site, tmp_
     run = site.run("remote")
     assert site.notes("fetched") == ["remote"]
     assert (b64decode(site.xcom(run, "make")), site.xcom(run, "make", "ssh_exit")) == (b"remote\n", 0)
+
+
+def test_the_server_is_asked_to_end_a_command_that_timed_out(sshd, tmp_path):
+    with pytest.raises(AirflowException, match="timed out"):
+        run(f"trap 'touch {tmp_path}/ended' TERM; sleep 8 & wait", cmd_timeout=1)
+    deadline = time.monotonic() + 10
+    while not (tmp_path / "ended").exists():
+        if "session signalling requires privilege separation" in (sshd.folder / "log").read_text():
+            pytest.skip("The request arrived, but this OpenSSH does not signal root's commands.")
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_a_host_cannot_add_words_to_a_proxy_command():
+    with pytest.raises(ValueError, match="is not a host"):
+        run("true", remote_host="127.0.0.1 -v")
+
+
+def test_the_hook_can_be_told_to_refuse_new_hosts():
+    with pytest.raises(AirflowException, match="is not known"):
+        SSHHook("box", no_host_key_check=False).get_conn()
+
+
+def test_known_hosts_may_have_markers_and_a_revoked_key_is_refused(sshd, tmp_path):
+    (file := tmp_path / ".ssh/known_hosts").parent.mkdir()
+    key = (sshd.folder / "host.pub").read_text()
+    file.write_text(f"# at work\n@cert-authority *.example.com {key}[127.0.0.1]:{sshd.port} {key}")
+    assert run("echo in") == b"in\n"
+    assert not host_keys.remembered().exists()
+    file.write_text(f"{file.read_text()}@revoked * {key}")
+    with pytest.raises(AirflowException, match="revoked"):
+        run("true")

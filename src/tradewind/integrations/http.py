@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from tradewind.integrations.extras import is_on
+from tradewind.integrations.clients import extras_of, is_on
 from tradewind.integrations.waiting import RemoteSensor, note_not_deferred
 from tradewind.sdk.arguments import as_list, not_supported, refuse_unknown
 from tradewind.sdk.callables import determine_kwargs
@@ -81,7 +81,7 @@ class HttpHook(BaseHook):
                 session.auth = (self.auth_type or requests.auth.HTTPBasicAuth)(to.login, to.password or "")
             elif self.auth_type:
                 session.auth = self.auth_type()
-            extra = _options(to.extra_dejson)
+            extra = _options(extras_of(to))
             if is_on(extra.pop("srv_lookup", None)):
                 not_supported(f"srv_lookup (connection {to.conn_id!r})", "Run: tradewind providers install http")
             options = {name: extra.pop(name) for name in _OPTIONS if name in extra} | options
@@ -125,7 +125,8 @@ class HttpHook(BaseHook):
         if data is not None:
             request_kwargs["params" if self.method in ("GET", "HEAD") else "data"] = data
         request = requests.Request(self.method, self.url_from_endpoint(endpoint), **request_kwargs)
-        self.log.info("%s %s", self.method, request.url.partition("?")[0])  # a query often holds a key
+        url = urlsplit(request.url)  # logged without its login, and its query, which often holds a key
+        self.log.info("%s %s://%s%s", self.method, url.scheme, url.netloc.rpartition("@")[2], url.path)
         return self.run_and_check(session, session.prepare_request(request), self.merged_extra)
 
     def run_and_check(self, session: Any, prepped_request: Any, extra_options: Options) -> Any:

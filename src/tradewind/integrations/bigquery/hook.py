@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from tradewind.integrations.clients import extras_of, library
-from tradewind.integrations.extras import is_on
+from tradewind.integrations.clients import extras_of, is_on, library
 from tradewind.sdk.arguments import as_list
 from tradewind.sdk.callables import in_thread
 from tradewind.sdk.connection import Connection, InvalidConnection

@@ -16,7 +16,7 @@ from pkgutil import resolve_name
 from typing import Any, Self
 
 from tradewind import settings
-from tradewind.integrations.extras import is_on
+from tradewind.integrations.clients import extras_of, is_on
 from tradewind.sdk.arguments import InvalidValue, as_list, not_supported
 from tradewind.sdk.connection import Connection
 from tradewind.sdk.exceptions import AirflowException, AirflowNotFoundException
@@ -96,7 +96,11 @@ def build_mime_message(
     headers |= {"Date": formatdate(localtime=True), "Message-ID": make_msgid(domain="tradewind.invalid")}
     for name, value in {**headers, **(custom_headers or {})}.items():
         if value:
-            message[name] = value
+            message[name] = str(value)
+    for part in message.walk():
+        for name, value in part.items():  # as decoded: "=?utf-8?q?=0A?=" is a line break too
+            if re.search(r"[\r\n]", name + value):
+                raise InvalidValue(f"The header {name!r} of the message has a line break in it. Remove that.")
     return message, [*shown, *copied, *hidden]
 
 
@@ -146,7 +150,7 @@ class Server:
 
     @classmethod
     def of(cls, connection: Connection) -> Self:
-        conf, extra, origin = settings.current(), connection.extra_dejson, f"connection {connection.conn_id!r}"
+        conf, extra, origin = settings.current(), extras_of(connection), f"connection {connection.conn_id!r}"
         if not connection.host:
             raise InvalidValue(f"The {origin} names no mail server. Give it a host.")
         if extra.get("auth_type", "basic") != "basic":

@@ -1,20 +1,25 @@
 """What the hooks of all databases share."""
 
 import json
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent import futures
 from contextlib import closing, contextmanager
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
-from tradewind.model.errors import missing_extra
+from tradewind.integrations.clients import library
 from tradewind.sdk.arguments import InvalidValue, not_supported, refuse_unknown
 from tradewind.sdk.connection import Connection
 from tradewind.sdk.hook import BaseHook
 
 Sql = str | Iterable[str]
+
+_NAME = r"""(?:[\w$#@]+(?:-\w+)*|"(?:[^"]|"")+"|`(?:[^`]|``)+`|\[[\w $#.-]+\])"""
+_TABLE = rf"\s*{_NAME}(?:\.+{_NAME})*\s*(?:\(\s*{_NAME}(?:\s*,\s*{_NAME})*\s*\)\s*)?"
 
 
 def fetch_all_handler(cursor: Any) -> list[Any] | None:
@@ -37,6 +42,7 @@ class DbApiHook(BaseHook):
     default_conn_name = "default_conn_id"
     connector: Any = None
     supports_autocommit = False
+    cancels = False  # whether it has `_cancel`, and connections that another thread may use
     strip_semicolon = False
     placeholder = "%s"
     quote = ""  # what goes around the name of a column
@@ -112,15 +118,33 @@ class DbApiHook(BaseHook):
         with closing(self.get_conn()) as conn:
             if self.supports_autocommit:
                 self.set_autocommit(conn, autocommit)
-            with closing(conn.cursor()) as cursor:
-                yield conn, cursor
+            cursor = conn.cursor()
+            yield conn, cursor
+            self._stoppably(conn, cursor.close)  # this is when MySQL's driver waits for the rest of a script
             conn.commit()
+
+    def _stoppably(self, conn: Any, work: Callable[..., Any], *args: Any) -> Any:
+        """In a thread, as psycopg2 lets no signal through. A server goes on with a statement unless told to stop."""
+        if not self.cancels:
+            return work(*args)
+        with futures.ThreadPoolExecutor(1) as thread:
+            running = thread.submit(work, *args)
+            try:
+                return running.result()
+            finally:
+                while not running.done():
+                    self._cancel(conn)
+                    futures.wait([running], timeout=1)
+
+    def _cancel(self, conn: Any) -> None:
+        raise NotImplementedError
 
     def _run_command(self, cursor: Any, statement: str, parameters: Any) -> None:
         if self.log_sql:
             self.log.info("Running: %s%s", statement, f"\nParameters: {parameters}" if parameters else "")
         # Given even an empty set of parameters, drivers take each % for a placeholder.
-        cursor.execute(statement, *([parameters] if parameters else []))
+        arguments = [statement, parameters] if parameters else [statement]
+        self._stoppably(getattr(cursor, "connection", None), cursor.execute, *arguments)
         if cursor.rowcount >= 0:
             self.log.info("Rows affected: %s", cursor.rowcount)
 
@@ -128,8 +152,14 @@ class DbApiHook(BaseHook):
     def split_sql_string(sql: str, strip_semicolon: bool = False) -> list[str]:
         import sqlparse
 
-        statements = sqlparse.split(sqlparse.format(sql, strip_comments=True), strip_semicolon=strip_semicolon)
-        return [statement for statement in statements if statement]
+        def says_something(statement: str) -> bool:
+            words = (text for kind, text in sqlparse.lexer.tokenize(statement) if kind not in sqlparse.tokens.Comment)
+            return "/*!" in statement or any(word.strip() not in ("", ";") for word in words)
+
+        # Comments stay where they can: what looks like one may be MySQL's /*! code */, or PostgreSQL's # operator.
+        if strip_semicolon:
+            sql = sqlparse.format(sql, strip_comments=True)
+        return list(filter(says_something, sqlparse.split(sql, strip_semicolon=strip_semicolon)))
 
     def run(
         self,
@@ -185,10 +215,11 @@ class DbApiHook(BaseHook):
         """With `commit_every=0` it is all one transaction. Rows always go in batches, as `executemany` asks."""
         fields = [] if target_fields is None else list(target_fields)
         remaining, count, statement = iter(rows), 0, ""
+        keys = list(fields)
         with self._session(autocommit) as (conn, cursor):
-            while batch := [self._cells(row, fields, conn) for row in islice(remaining, commit_every or 1000)]:
+            while batch := [self._cells(row, keys, conn) for row in islice(remaining, commit_every or 1000)]:
                 statement = statement or self._generate_insert_sql(table, batch[0], fields, replace, **kwargs)
-                self._insert_batch(cursor, statement, batch)
+                self._stoppably(conn, self._insert_batch, cursor, statement, batch)
                 count += len(batch)
                 if commit_every:
                     conn.commit()
@@ -197,13 +228,16 @@ class DbApiHook(BaseHook):
     def _insert_batch(self, cursor: Any, statement: str, batch: list[tuple[Any, ...]]) -> None:
         cursor.executemany(statement, batch)
 
-    def _cells(self, row: Iterable[Any], fields: Sequence[str], conn: Any) -> tuple[Any, ...]:
+    def _cells(self, row: Iterable[Any], keys: list[str], conn: Any) -> tuple[Any, ...]:
+        """If `keys` is empty, the first dict fills it, so that the others are read in the same order."""
         if isinstance(row, str):
             raise InvalidValue("Each row must be a tuple or a list of values, not a string. Write (value,).")
         if isinstance(row, Mapping):  # iterating over it would insert the names of the columns
-            if missing := [field for field in fields if field not in row]:
-                raise InvalidValue(f"A row has no {missing[0]!r}, which is in target_fields. It has {list(row)}.")
-            row = [row[field] for field in fields] if fields else row.values()
+            if not keys:
+                keys.extend(row)
+            if missing := [key for key in keys if key not in row]:
+                raise InvalidValue(f"A row has no {missing[0]!r}. It needs {keys}, and has {list(row)}.")
+            row = [row[key] for key in keys]
         return tuple(self._serialize_cell(cell, conn) for cell in row)
 
     @staticmethod
@@ -220,14 +254,16 @@ class DbApiHook(BaseHook):
     ) -> str:
         columns = f" ({', '.join(map(self._column, target_fields))})" if target_fields else ""
         marks = ", ".join([self.placeholder] * len(values))
-        return f"{'REPLACE' if replace else 'INSERT'} INTO {table}{columns} VALUES ({marks})"
+        return f"{'REPLACE' if replace else 'INSERT'} INTO {table_name(table)}{columns} VALUES ({marks})"
 
     def _column(self, name: str) -> str:
         """The name as it has to be written in a statement."""
-        if not self.quote or name.startswith(('"', "`", "[")):
-            return name
-        quoted = self.quote + name.replace(self.quote, self.quote * 2) + self.quote
-        return quoted.replace("%", "%%") if self.placeholder == "%s" else quoted
+        if not (name.startswith(('"', "`", "[")) and re.fullmatch(_NAME, name)):
+            if self.quote:
+                name = self.quote + name.replace(self.quote, self.quote * 2) + self.quote
+            elif not re.fullmatch(_NAME, name):
+                raise InvalidValue(f"{name!r} is not the name of a column. If it is meant as one, put it in quotes.")
+        return name.replace("%", "%%") if self.placeholder == "%s" else name
 
     # Other libraries' views of the database.
 
@@ -255,13 +291,14 @@ class DbApiHook(BaseHook):
 
     def get_pandas_df(self, sql: str, parameters: Any = None, **kwargs: Any) -> Any:
         with closing(self.get_conn()) as conn:
-            return _read_frame(sql, conn, params=parameters, **kwargs)
+            return self._stoppably(conn, partial(_read_frame, sql, conn, params=parameters, **kwargs))
 
     def get_pandas_df_by_chunks(
         self, sql: str, parameters: Any = None, *, chunksize: int, **kwargs: Any
     ) -> Iterator[Any]:
         with closing(self.get_conn()) as conn:
-            yield from _read_frame(sql, conn, params=parameters, chunksize=chunksize, **kwargs)
+            read = partial(_read_frame, sql, conn, params=parameters, chunksize=chunksize, **kwargs)
+            yield from self._stoppably(conn, read)
 
     def get_df(self, sql: str, parameters: Any = None, *, df_type: str = "pandas", **kwargs: Any) -> Any:
         if df_type != "pandas":
@@ -269,8 +306,17 @@ class DbApiHook(BaseHook):
         return self.get_pandas_df(sql, parameters, **kwargs)
 
 
+def table_name(table: str) -> str:
+    """A name, which may have a schema and a list of columns, and no other SQL."""
+    if not re.fullmatch(_TABLE, table):
+        raise InvalidValue(f"{table!r} is not the name of a table. If it is meant as one, put it in quotes.")
+    return table
+
+
 def plain_cell(cell: Any) -> Any:
     """As a type that every driver takes: frames hold NumPy's numbers, and PostgreSQL gives views for bytes."""
+    if type(cell).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
     if isinstance(cell, memoryview | bytearray):
         return bytes(cell)
     kind = getattr(getattr(cell, "dtype", None), "kind", None)
@@ -278,10 +324,7 @@ def plain_cell(cell: Any) -> Any:
 
 
 def _read_frame(sql: str, conn: Any, **options: Any) -> Any:
-    try:
-        import pandas
-    except ModuleNotFoundError as error:
-        raise missing_extra("get_pandas_df", "pandas", error) from None
+    pandas = library("pandas")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "pandas only supports SQLAlchemy")
         return pandas.read_sql(sql, conn, **options)

@@ -2,24 +2,16 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import closing
 from datetime import datetime, timedelta
 from typing import Any
 
-from tradewind.integrations.extras import is_on
-from tradewind.integrations.sql.hook import DbApiHook
+from tradewind.integrations.clients import extras_of, is_on, library
+from tradewind.integrations.sql.hook import DbApiHook, plain_cell, table_name
 from tradewind.integrations.sql.operators import SQLExecuteQueryOperator
-from tradewind.model.errors import missing_extra
 from tradewind.sdk.arguments import InvalidValue, not_supported
 
 _CURSORS = {"sscursor": "SSCursor", "dictcursor": "DictCursor", "ssdictcursor": "SSDictCursor"}
-
-
-def _driver() -> Any:
-    try:
-        import pymysql
-    except ModuleNotFoundError as error:
-        raise missing_extra("MySQL", "mysql", error) from None
-    return pymysql
 
 
 class MySqlHook(DbApiHook):
@@ -30,6 +22,7 @@ class MySqlHook(DbApiHook):
     conn_type = "mysql"
     hook_name = "MySQL"
     supports_autocommit = True
+    cancels = True
     quote = "`"
 
     def __init__(self, *args: Any, local_infile: bool = False, init_command: str | None = None, **kwargs: Any) -> None:
@@ -38,7 +31,7 @@ class MySqlHook(DbApiHook):
         self.init_command = init_command
 
     def _options(self) -> dict[str, Any]:
-        extra = self.connection.extra_dejson
+        extra = extras_of(self.connection)
         if is_on(extra.get("iam")):
             not_supported(f"iam (connection {self.get_conn_id()!r})", "Run: tradewind providers install mysql")
         options = {name: extra[name] for name in ("charset", "unix_socket") if extra.get(name)}
@@ -61,8 +54,8 @@ class MySqlHook(DbApiHook):
         )
 
     def get_conn(self) -> Any:
-        driver, to, options = _driver(), self.connection, self._options()
-        if cursor := to.extra_dejson.get("cursor"):
+        driver, to, options = library("pymysql"), self.connection, self._options()
+        if cursor := extras_of(to).get("cursor"):
             if cursor.lower() not in _CURSORS:
                 raise InvalidValue(f"Connection {to.conn_id!r} has cursor={cursor!r}. Use {' or '.join(_CURSORS)}.")
             options["cursorclass"] = getattr(driver.cursors, _CURSORS[cursor.lower()])
@@ -78,14 +71,18 @@ class MySqlHook(DbApiHook):
 
     @property
     def sqlalchemy_url(self) -> Any:
-        extra = self.connection.extra_dejson
+        extra = extras_of(self.connection)
         query = {name: extra[name] for name in ("charset", "unix_socket") if extra.get(name)}
         return self._server_url("mysql+pymysql", query)
 
     def get_sqlalchemy_engine(self, engine_kwargs: Mapping[str, Any] | None = None) -> Any:
-        _driver()
+        library("pymysql")
         given = dict(engine_kwargs or {})
         return super().get_sqlalchemy_engine(given | {"connect_args": self._options() | given.get("connect_args", {})})
+
+    def _cancel(self, conn: Any) -> None:
+        with closing(self.get_conn()) as other:
+            other.query(f"KILL QUERY {conn.thread_id():d}")
 
     def set_autocommit(self, conn: Any, autocommit: bool) -> None:
         conn.autocommit(autocommit)
@@ -98,15 +95,15 @@ class MySqlHook(DbApiHook):
             raise InvalidValue(
                 "bulk_load lets the server read local files. Allow it with MySqlHook(local_infile=True)."
             )
-        self.run(f"LOAD DATA LOCAL INFILE %s INTO TABLE {table}", parameters=[str(tmp_file)])
+        self.run(f"LOAD DATA LOCAL INFILE %s INTO TABLE {table_name(table)}", parameters=[str(tmp_file)])
 
     def bulk_dump(self, table: str, tmp_file: str) -> None:
         """The file is written on the server's machine."""
-        self.run(f"SELECT * INTO OUTFILE %s FROM {table}", parameters=[str(tmp_file)])
+        self.run(f"SELECT * INTO OUTFILE %s FROM {table_name(table)}", parameters=[str(tmp_file)])
 
     @staticmethod
     def _serialize_cell(cell: Any, conn: Any = None) -> Any:
-        if isinstance(cell, datetime):  # the driver knows no subclass, such as pendulum's
+        if isinstance(cell := plain_cell(cell), datetime):  # the driver knows no subclass, such as pendulum's
             return cell.strftime("%Y-%m-%d %H:%M:%S.%f")
         return cell if isinstance(cell, timedelta) else DbApiHook._serialize_cell(cell)
 

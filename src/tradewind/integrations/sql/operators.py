@@ -3,7 +3,7 @@
 from ast import literal_eval
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from numbers import Number
 from typing import Any, ClassVar, NoReturn
 
@@ -236,9 +236,11 @@ class GenericTransfer(BaseOperator):
         note_not_deferred(self, self.deferrable)
         destination = database_hook(self.destination_conn_id, self.destination_hook_params)
         source = database_hook(self.source_conn_id, self.source_hook_params)
+        pages = self._pages(source)
+        first = next(pages, [])  # before the preoperator, which often empties the destination
         if self.preoperator:
             destination.run(self.preoperator)
-        for rows in self._pages(source):
+        for rows in chain([first], pages):
             if process := self.rows_processor:
                 rows = process(rows, **determine_kwargs(process, [rows], context))
             destination.insert_rows(table=self.destination_table, rows=rows, **self.insert_args)

@@ -7,10 +7,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from tradewind.integrations.extras import is_on
-from tradewind.integrations.sql.hook import DbApiHook, plain_cell
+from tradewind.integrations.clients import extras_of, is_on, library
+from tradewind.integrations.sql.hook import DbApiHook, plain_cell, table_name
 from tradewind.integrations.sql.operators import SQLExecuteQueryOperator
-from tradewind.model.errors import missing_extra
 from tradewind.sdk.arguments import InvalidValue, as_list, not_supported
 
 _CURSORS = {"dictcursor": "DictCursor", "realdictcursor": "RealDictCursor", "namedtuplecursor": "NamedTupleCursor"}
@@ -18,14 +17,6 @@ _NOT_FOR_LIBPQ = ("cursor", "iam", "redshift", "aws_conn_id", "sqlalchemy_query"
 _PRIMARY_KEY = """
     SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY(indkey)
     WHERE indisprimary AND indrelid = %s::regclass ORDER BY array_position(indkey, attnum)"""
-
-
-def _driver() -> Any:
-    try:
-        import psycopg2.extras
-    except ModuleNotFoundError as error:
-        raise missing_extra("PostgreSQL", "postgres", error) from None
-    return psycopg2
 
 
 class PostgresHook(DbApiHook):
@@ -36,6 +27,7 @@ class PostgresHook(DbApiHook):
     conn_type = "postgres"
     hook_name = "Postgres"
     supports_autocommit = True
+    cancels = True
     quote = '"'
 
     def __init__(
@@ -47,7 +39,7 @@ class PostgresHook(DbApiHook):
         self.conn: Any = None
 
     def _parameters(self) -> dict[str, Any]:
-        extra = self.connection.extra_dejson
+        extra = extras_of(self.connection)
         if is_on(extra.get("iam")):
             not_supported(f"iam (connection {self.get_conn_id()!r})", "Run: tradewind providers install postgres")
         given = {name: value for name, value in extra.items() if name not in _NOT_FOR_LIBPQ}
@@ -56,27 +48,30 @@ class PostgresHook(DbApiHook):
         return given
 
     def get_conn(self) -> Any:
-        driver, to = _driver(), self.connection
+        driver, to = library("psycopg2"), self.connection
         address = {"host": to.host, "port": to.port, "user": to.login, "password": to.password}
         arguments = address | {"dbname": self.database or to.schema} | self._parameters()
-        if cursor := to.extra_dejson.get("cursor"):
+        if cursor := extras_of(to).get("cursor"):
             if cursor.lower() not in _CURSORS:
                 raise InvalidValue(f"Connection {to.conn_id!r} has cursor={cursor!r}. Use {' or '.join(_CURSORS)}.")
-            arguments["cursor_factory"] = getattr(driver.extras, _CURSORS[cursor.lower()])
+            arguments["cursor_factory"] = getattr(library("psycopg2.extras"), _CURSORS[cursor.lower()])
         self.conn = driver.connect(**arguments)
         return self.conn
 
     @property
     def sqlalchemy_url(self) -> Any:
-        query = self._parameters() | self.connection.extra_dejson.get("sqlalchemy_query", {})
+        query = self._parameters() | extras_of(self.connection).get("sqlalchemy_query", {})
         return self._server_url("postgresql", query)
 
     def get_sqlalchemy_engine(self, engine_kwargs: Mapping[str, Any] | None = None) -> Any:
         """The driver is named only here, as `get_uri` has to suit psql too."""
         from sqlalchemy import create_engine
 
-        _driver()
+        library("psycopg2")
         return create_engine(self.sqlalchemy_url.set(drivername="postgresql+psycopg2"), **(engine_kwargs or {}))
+
+    def _cancel(self, conn: Any) -> None:
+        conn.cancel()
 
     def _run_command(self, cursor: Any, statement: str, parameters: Any) -> None:
         super()._run_command(cursor, statement, parameters)
@@ -86,28 +81,32 @@ class PostgresHook(DbApiHook):
     def copy_expert(self, sql: str, filename: str) -> None:
         """Run `COPY ... FROM STDIN` on the file's contents, or `COPY ... TO STDOUT` into it."""
         self.log.info("Running: %s\nFile: %s", sql, filename)
-        with self._session() as (_, cursor), closing(_CopyFile(Path(filename))) as file:
-            cursor.copy_expert(sql, file)
+        with self._session() as (conn, cursor), closing(_CopyFile(Path(filename))) as file:
+            self._stoppably(conn, cursor.copy_expert, sql, file)
             if not file.used and re.search(r"\bTO\s+STDOUT\b", sql, re.IGNORECASE):
                 file.write(b"")  # no rows came, and those of an earlier dump must not pass for them
 
     def bulk_load(self, table: str, tmp_file: str) -> None:
-        self.copy_expert(f"COPY {table} FROM STDIN", tmp_file)
+        self.copy_expert(f"COPY {table_name(table)} FROM STDIN", tmp_file)
 
     def bulk_dump(self, table: str, tmp_file: str) -> None:
-        self.copy_expert(f"COPY {table} TO STDOUT", tmp_file)
+        self.copy_expert(f"COPY {table_name(table)} TO STDOUT", tmp_file)
 
     def get_table_primary_key(self, table: str, schema: str | None = None) -> list[str] | None:
-        with closing(self.get_conn()) as conn, conn.cursor(cursor_factory=_driver().extensions.cursor) as cursor:
+        with (
+            closing(self.get_conn()) as conn,
+            conn.cursor(cursor_factory=library("psycopg2.extensions").cursor) as cursor,
+        ):
             cursor.execute(_PRIMARY_KEY, [f"{schema}.{table}" if schema else table])
             return [name for (name,) in cursor] or None
 
     @staticmethod
     def _serialize_cell(cell: Any, conn: Any = None) -> Any:
-        return _driver().extras.Json(cell) if isinstance(cell, dict) else plain_cell(cell)
+        return library("psycopg2.extras").Json(cell) if isinstance(cell, dict) else plain_cell(cell)
 
     def _insert_batch(self, cursor: Any, statement: str, batch: list[tuple[Any, ...]]) -> None:
-        _driver().extras.execute_batch(cursor, statement, batch)  # `executemany` makes a round trip for each row
+        """`executemany` would make a round trip for each row."""
+        library("psycopg2.extras").execute_batch(cursor, statement, batch)
 
     def _column(self, name: str) -> str:
         """A plain name is folded as the server would fold it, had it not been quoted."""

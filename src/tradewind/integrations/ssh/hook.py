@@ -4,15 +4,15 @@ import getpass
 import io
 import logging
 import os
+import re
 import select
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from tradewind.integrations.extras import is_on
+from tradewind.integrations.clients import extras_of, is_on, library
 from tradewind.integrations.ssh import host_keys
-from tradewind.model.errors import missing_extra
 from tradewind.sdk.arguments import NOTSET, InvalidValue, not_supported
 from tradewind.sdk.connection import Connection
 from tradewind.sdk.exceptions import AirflowException
@@ -21,14 +21,6 @@ from tradewind.sdk.hook import BaseHook
 CLIENT_LIBRARIES = ("paramiko",)
 _TIMEOUT = 10
 _CHUNK = 65536
-
-
-def _paramiko() -> Any:
-    try:
-        import paramiko
-    except ModuleNotFoundError as error:
-        raise missing_extra("SSH", "ssh", error) from None
-    return paramiko
 
 
 class SSHHook(BaseHook):
@@ -55,19 +47,23 @@ class SSHHook(BaseHook):
         ciphers: list[str] | None = None,
         auth_timeout: float | None = None,
         host_proxy_cmd: str | None = None,
+        *,
+        no_host_key_check: bool | None = None,
         timeout: float | None = None,
     ) -> None:
         super().__init__()
         to = self.get_connection(ssh_conn_id) if ssh_conn_id else Connection()
         self.ssh_conn_id = ssh_conn_id
-        self._extra = extra = to.extra_dejson
+        self._extra = extra = extras_of(to)
+        if no_host_key_check is not None:
+            extra["no_host_key_check"] = no_host_key_check
         self.remote_host = remote_host or to.host
         self.port = port or to.port
         self.username = username or to.login
         self.password = password or to.password
         self.key_file = key_file or extra.get("key_file")
         self.conn_timeout = float(conn_timeout or timeout or extra.get("conn_timeout", extra.get("timeout", _TIMEOUT)))
-        self.cmd_timeout = extra.get("cmd_timeout", _TIMEOUT) if cmd_timeout is NOTSET else cmd_timeout
+        self.cmd_timeout = to.extra_dejson.get("cmd_timeout", _TIMEOUT) if cmd_timeout is NOTSET else cmd_timeout
         self.keepalive_interval = keepalive_interval
         self.banner_timeout, self.auth_timeout = banner_timeout, auth_timeout
         structured = to.get_extra_dejson(nested=True)
@@ -82,7 +78,9 @@ class SSHHook(BaseHook):
             return self.client
         if not self.remote_host:
             raise InvalidValue("There is no host to connect to. Give remote_host, or a connection that has a host.")
-        paramiko = _paramiko()
+        if not re.fullmatch(r"[\w:][\w.:%-]*", self.remote_host):  # ~/.ssh/config can put it into a command
+            raise InvalidValue(f"{self.remote_host!r} is not a host. Give only its name or address.")
+        paramiko = library("paramiko")
         client, policy = paramiko.SSHClient(), host_keys.HostKeyPolicy(self._extra)
         policy.apply_to(client)
         address = self._address()
@@ -111,7 +109,7 @@ class SSHHook(BaseHook):
         return client
 
     def _address(self) -> dict[str, Any]:
-        paramiko, file = _paramiko(), Path("~/.ssh/config").expanduser()
+        paramiko, file = library("paramiko"), Path("~/.ssh/config").expanduser()
         text = file.read_text(encoding="utf-8-sig") if os.path.exists(file) else ""  # noqa: PTH110 - it may be unreadable
         config = paramiko.SSHConfig.from_text(text).lookup(self.remote_host)
         proxy = self.host_proxy_cmd or config.get("proxycommand")
@@ -125,7 +123,7 @@ class SSHHook(BaseHook):
         }
 
     def _disabled(self, policy: host_keys.HostKeyPolicy) -> dict[str, list[str]]:
-        transport, disabled = _paramiko().Transport, dict(self.disabled_algorithms)
+        transport, disabled = library("paramiko").Transport, dict(self.disabled_algorithms)
         disabled["keys"] = [*disabled.get("keys", ()), *policy.unwanted_types(transport._preferred_keys)]
         if self.ciphers:
             disabled["ciphers"] = [*disabled.get("ciphers", ()), *set(transport._preferred_ciphers) - {*self.ciphers}]
@@ -134,7 +132,7 @@ class SSHHook(BaseHook):
     def _private_key(self) -> Any:
         if not (text := self._extra.get("private_key")):
             return None
-        paramiko = _paramiko()
+        paramiko = library("paramiko")
         for kind in (paramiko.Ed25519Key, paramiko.ECDSAKey, paramiko.RSAKey):
             with suppress(paramiko.SSHException, ValueError):
                 return kind.from_private_key(io.StringIO(text.strip()), self._extra.get("private_key_passphrase"))
@@ -170,7 +168,7 @@ class SSHHook(BaseHook):
         self.log.info("Running: %s", command)
         stdin, stdout, _ = ssh_client.exec_command(command, get_pty=get_pty, environment=environment)
         stdin.close()
-        with closing(stdout.channel) as channel:
+        with _ended_on_exit(stdout.channel) as channel:
             output, errors = _Stream(self.log, logging.INFO), _Stream(self.log, logging.WARNING)
             while True:
                 ended = channel.eof_received or channel.closed  # asked first, so that nothing can follow the last read
@@ -194,6 +192,21 @@ class SSHHook(BaseHook):
         except Exception as error:
             return False, str(error)
         return True, "The server accepted the login."
+
+
+@contextmanager
+def _ended_on_exit(channel: Any) -> Iterator[Any]:
+    """A command without a terminal outlives its channel. Paramiko has no call for the signal of RFC 4254, 6.9."""
+    with closing(channel):
+        try:
+            yield channel
+        finally:
+            if not channel.exit_status_ready():
+                request = library("paramiko").Message()
+                request.add_byte(library("paramiko.common").cMSG_CHANNEL_REQUEST)
+                request.add(channel.remote_chanid, "signal", False, "TERM")
+                with suppress(OSError, EOFError):
+                    channel.transport._send_user_message(request)
 
 
 class _Stream:

@@ -3,11 +3,12 @@
 import logging
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tradewind import settings
-from tradewind.integrations.extras import is_on
+from tradewind.integrations.clients import is_on, library
 from tradewind.sdk.exceptions import AirflowException
 
 log = logging.getLogger(__name__)
@@ -24,12 +25,23 @@ class HostKeyPolicy:
         self._pinned = str(extra.get("host_key") or "").split()
         self._may_change = is_on(extra.get("allow_host_key_change"))
         self._may_be_new = is_on(extra.get("no_host_key_check", True))
+        self._revoked: set[str] = set()
 
     def apply_to(self, client: Any) -> None:
         client.set_missing_host_key_policy(self)
-        if not (self._pinned or self._may_change):
-            for file in filter(os.path.exists, (remembered(), Path("~/.ssh/known_hosts").expanduser())):
-                client.load_system_host_keys(str(file))
+        if self._pinned or self._may_change:
+            return
+        # Paramiko's own reader fails on a whole file if one line starts with @cert-authority or @revoked.
+        hostkeys = library("paramiko.hostkeys")
+        files = filter(os.path.exists, (remembered(), Path("~/.ssh/known_hosts").expanduser()))
+        lines = [line.split() for file in files for line in file.read_text(encoding="utf-8-sig").splitlines()]
+        self._revoked = {word for words in lines if words[:1] == ["@revoked"] for word in words}
+        for words in reversed(lines):  # so that the first key of a host is the one that stays
+            if len(words) >= 3 and words[0][0] not in "#@" and words[2] not in self._revoked:
+                with suppress(hostkeys.SSHException):
+                    entry = hostkeys.HostKeyEntry.from_line(" ".join(words))
+                    for name in entry.hostnames if entry else ():
+                        client.get_host_keys().add(name, words[1], entry.key)
 
     def unwanted_types(self, offered: Iterable[str]) -> list[str]:
         """A server has several keys, and must be asked for the one that is pinned. A bare one is RSA, as in Airflow."""
@@ -40,6 +52,8 @@ class HostKeyPolicy:
 
     def missing_host_key(self, client: Any, hostname: str, key: Any) -> None:
         """Paramiko calls this for a host that is in none of the files, before it sends any credentials."""
+        if key.get_base64() in self._revoked:
+            raise AirflowException(f"The host key of {hostname} ({key.fingerprint}) is revoked in known_hosts.")
         if self._pinned:
             if key.get_base64() not in self._pinned:
                 raise changed(hostname, key, "correct the connection's host_key")

@@ -31,12 +31,13 @@ class SFTPHook(SSHHook):
     def __init__(
         self,
         ssh_conn_id: str | None = default_conn_name,
+        host_proxy_cmd: str | None = None,
         *,
         ssh_hook: Any = None,
         ftp_conn_id: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(None if ssh_hook else ftp_conn_id or ssh_conn_id, **kwargs)
+        super().__init__(None if ssh_hook else ftp_conn_id or ssh_conn_id, host_proxy_cmd=host_proxy_cmd, **kwargs)
         self.ssh_hook = ssh_hook
         self.conn: Any = None
 
