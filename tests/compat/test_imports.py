@@ -123,6 +123,7 @@ def test_a_star_import_gives_the_names():
         ("from airflow.hooks.S3_hook import S3Hook", "providers-amazon,"),
         ("from airflow.contrib.operators.gcs_to_gcs import X", "providers-google,"),
         ("from airflow.contrib.operators.spark_jdbc_operator import X", "providers-apache-spark,"),
+        ("from airflow.contrib.operators.bigquery_operator import BigQueryCreateEmptyTableOperator", "install google"),
         ("from airflow.providers.standard.operators.hitl import HITLOperator", "human-approval"),
         ("from airflow.sdk import DAG, NEVER_EXPIRE", "state stores"),
         ("from airflow.listeners import hookimpl", "listeners"),

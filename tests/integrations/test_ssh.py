@@ -152,9 +152,8 @@ def test_the_server_is_asked_to_end_a_command_that_timed_out(sshd, tmp_path):
     with pytest.raises(AirflowException, match="timed out"):
         run(f"trap 'touch {tmp_path}/ended' TERM; sleep 8 & wait", cmd_timeout=1)
     deadline = time.monotonic() + 10
-    while not (tmp_path / "ended").exists():
-        if "session signalling requires privilege separation" in (sshd.folder / "log").read_text():
-            pytest.skip("The request arrived, but this OpenSSH does not signal root's commands.")
+    refusal = "session signalling requires privilege separation"  # what OpenSSH logs of that request, for root
+    while not ((tmp_path / "ended").exists() or refusal in (sshd.folder / "log").read_text()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
 

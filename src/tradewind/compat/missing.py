@@ -57,6 +57,9 @@ def explain(path: str) -> str:
         faults = "; ".join(f"{origin} ({error})" for origin, error in broken.items())
         return f"Tradewind has no {name!r} in {package}. It may be in a plugin that did not load: {faults}"
     guess = _guess(package, name)
+    home, _, module = package.rpartition(".")
+    if FORMER_HOMES.fullmatch(home) and (provider := _provider(home, module)):  # only a part of it is built in
+        return providers.lacking(path, provider) + (f" Or did you mean {guess}?" if guess else "")
     return f"Tradewind has no {name!r} in {package}. " + (
         f"Did you mean {guess}?"
         if guess
