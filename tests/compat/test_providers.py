@@ -191,14 +191,14 @@ def test_a_providers_task_flavour_runs_its_script(hosted):
         import pickle
         from airflow.providers.docker.operators.docker import DockerOperator
         def on_the_host(self, context):
-            command = self.command.replace("/tmp/", f"{NOTES}/")
+            command = self.command.replace("/tmp/", f"{NOTES}/").replace("INTERPRETER", sys.executable)
             subprocess.run(command, shell=True, check=True, env=os.environ | {
                 name: os.fsdecode(value) for name, value in self.environment.items()
             })
             return pickle.loads((NOTES / "script.out").read_bytes())
         DockerOperator.execute = on_the_host
         with DAG("boxed", schedule=None):
-            @task.docker(image="python", python_command=sys.executable)
+            @task.docker(image="python", python_command="INTERPRETER")
             def double(n):
                 return {"twice": 2 * n}
             double(21)
