@@ -5,18 +5,9 @@ import re
 
 from tradewind.model.schedules import Continuous, Cron, Custom, Events, Every, Once, Span, Unscheduled
 from tradewind.model.spec import AssetCondition, DagSpec
+from tradewind.timetables.cron import normalize
 
 _UNITS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
-_PRESETS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@quarterly": "0 0 1 */3 *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
 _NUMBERS = re.compile(r"\d+(,\d+){0,3}")
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 
@@ -79,7 +70,7 @@ def _by_time(spec: DagSpec) -> str | None:
 
 def cron(expression: str, zone: str) -> str:
     """The common forms in words, and any other as it is written."""
-    fields = _PRESETS.get(expression, expression).lower().split()
+    fields = normalize(expression).lower().split()
     if len(fields) == 5 and (days := _days(*fields[2:])):
         minute, hour = fields[:2]
         if minute.isdecimal() and _NUMBERS.fullmatch(hour):
