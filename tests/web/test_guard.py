@@ -21,6 +21,7 @@ RANKS = ["nobody", "Public", "Viewer", "User", "Op", "Admin"]
 LEAST = {
     r"GET .*/(health|version|openapi\.json|login/?)$|POST /(login|logout|auth/token)$": "nobody",
     r"GET /static/": "nobody",
+    r"HEAD /execution/health$": "nobody",
     r"POST /execution/": "worker",
     r"GET /(logout|jump|changes|\{path\})$|DELETE /auth/token$": "Public",
     r"\w+ (/users|.*/audit$)": "Admin",

@@ -16,7 +16,6 @@ from tradewind.settings.conf import bare
 TASK = "tradewind.run_ticket"
 
 _TIMEOUT = 4
-_OWN_KEYS = {f"unacked{part}_key": f"tradewind.unacked{part}" for part in ("", "_index", "_mutex")}
 
 
 def queue_name(queue: str) -> str:
@@ -29,8 +28,10 @@ def create_app(settings: Settings) -> Celery:
     redis = url.startswith(("redis", "sentinel"))
     options: dict[str, Any] = {"confirm_publish": True, "read_timeout": _TIMEOUT, "write_timeout": _TIMEOUT}
     if redis:
-        options = {"visibility_timeout": 86400, "socket_connect_timeout": _TIMEOUT, "socket_timeout": 30, **_OWN_KEYS}
+        options = {"socket_connect_timeout": _TIMEOUT, "socket_timeout": 30}
     options |= settings.getsection("celery_broker_transport_options") or {}
+    if redis:  # the scheduler sends a lost ticket again, so Redis need not keep a copy under keys that Airflow uses too
+        options["ack_emulation"] = False
     if isinstance(options.get("sentinel_kwargs"), str):
         options["sentinel_kwargs"] = settings.getjson("celery_broker_transport_options", "sentinel_kwargs")
     app = Celery("tradewind", set_as_current=False, fixups=[])
@@ -76,6 +77,8 @@ def _tls(settings: Settings, *, redis: bool) -> dict[str, Any] | None:
 
 
 class CeleryExecutor(RemoteExecutor):
+    eager = True
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._app = create_app(settings)

@@ -3,9 +3,8 @@
 Celery's own tools take this module as their app: `celery --app tradewind.executors.celery_worker inspect ping`.
 """
 
-import socket
+import gc
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from celery.worker.consumer import Consumer
@@ -24,24 +23,7 @@ def run_ticket(launch: str, token: str, api: str) -> None:
     _workers.run(Ticket(launch, token, api))
 
 
-class _PromptConsumer(Consumer):  # type: ignore[misc]
-    """Celery's loop sleeps through what other threads ask of it, so a freed slot would stay empty for a second."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._bell, self._ear = socket.socketpair()
-        self._bell.setblocking(False)
-        super().__init__(*arguments, **options)
-
-    def register_with_event_loop(self, hub: Any) -> None:
-        super().register_with_event_loop(hub)
-        hub.add_reader(self._ear.fileno(), self._ear.recv, 4096)
-
-    def call_soon_ack(self, *arguments: Any, **options: Any) -> Any:
-        promise = super().call_soon_ack(*arguments, **options)
-        with suppress(BlockingIOError):
-            self._bell.send(b".")
-        return promise
-
+class _Consumer(Consumer):  # type: ignore[misc]
     def cancel_active_requests(self) -> None:
         """At a cold shutdown. Celery cannot stop a thread, and would wait for it."""
         _workers.stop_tasks()
@@ -53,11 +35,12 @@ def serve(queues: Sequence[str], concurrency: int, **options: Any) -> int:
         queues=[queue_name(queue) for queue in queues],
         concurrency=concurrency,
         pool_cls="threads",
-        consumer_cls=_PromptConsumer,
+        consumer_cls=_Consumer,
         redirect_stdouts=False,
         quiet=True,
         **options,
     )
+    gc.freeze()
     try:
         worker.start()
     finally:

@@ -1,13 +1,18 @@
 """A worker's connections to the worker API."""
 
+import asyncio
 import ssl
-import threading
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from urllib.parse import urlsplit
+from contextlib import suppress
+from urllib.parse import quote, urlsplit
+
+from httptools import HttpParserError, HttpResponseParser
 
 from tradewind.settings import Settings
 
 _PASSING = (408, 429)
+_SLOWEST = 100_000  # bytes a second, at which a large body is still given time to arrive
+
+_Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class NoAnswerError(Exception):
@@ -20,42 +25,72 @@ class RefusedError(Exception):
         self.status = status
 
 
-class Line:
-    """Each thread keeps one connection open. A fuller HTTP client would cost more per call than a whole task does."""
+class _Reply:
+    def __init__(self) -> None:
+        self.content = bytearray()
+        self.on_body = self.content.extend
+        self.complete = False
+        self.parser = HttpResponseParser(self)
 
-    def __init__(self, settings: Settings, url: str, timeout: float) -> None:
+    def on_message_complete(self) -> None:
+        self.complete = True
+
+
+class Line:
+    """It keeps its connections open. A fuller HTTP client would cost more per call than a whole task does."""
+
+    def __init__(self, settings: Settings, url: str, timeout: float, connections: int = 1) -> None:
         self.url = url
         self._parts = urlsplit(url)
         self._timeout = timeout
-        self._kept = threading.local()
+        self._turns = asyncio.Semaphore(connections)
+        self._idle: list[_Connection] = []
         self._tls = ssl.create_default_context() if self._parts.scheme == "https" else None
         if self._tls and settings.get("api", "ssl_cert"):  # the server's own, which may be self-signed
             self._tls.load_verify_locations(settings.getpath("api", "ssl_cert"))
 
-    def call(self, route: str, body: bytes | None = None) -> bytes:
-        kept: HTTPConnection | None = getattr(self._kept, "connection", None)
-        connection = self._kept.connection = kept or self._connect()
+    async def call(self, route: str, body: bytes = b"") -> bytes:
+        target = f"{'POST' if body else 'GET'} {quote(self._parts.path, '/%')}/{route}"
+        head = f"{target} HTTP/1.1\r\nHost: {self._parts.netloc}\r\nContent-Length: {len(body)}\r\n\r\n"
         try:
-            connection.request("GET" if body is None else "POST", f"{self._parts.path}/{route}", body)
-            reply = connection.getresponse()
-            content = reply.read()
-        except (OSError, HTTPException) as error:
-            connection.close()
-            self._kept.connection = None
-            if kept and not isinstance(error, TimeoutError):  # a server closes those that are idle
-                return self.call(route, body)
-            raise NoAnswerError(f"The worker API at {self.url} does not answer: {error}") from None
-        if reply.status < 300:
+            async with self._turns, asyncio.timeout(self._timeout + len(body) / _SLOWEST):
+                reply = await self._send(head.encode() + body)
+        except (OSError, HttpParserError) as error:
+            raise NoAnswerError(f"The worker API at {self.url} does not answer: {str(error) or 'timed out'}") from None
+        status, content = reply.parser.get_status_code(), bytes(reply.content)
+        if status < 300:
             return content
-        message = f"The worker API at {self.url} answered {reply.status}: {content[:300].decode(errors='replace')}"
-        if reply.status >= 500 or reply.status in _PASSING or (reply.status != 413 and not _is_ours(content)):
+        message = f"The worker API at {self.url} answered {status}: {content[:300].decode(errors='replace')}"
+        if status >= 500 or status in _PASSING or (status != 413 and not _is_ours(content)):
             raise NoAnswerError(message)
-        raise RefusedError(reply.status, message)
+        raise RefusedError(status, message)
 
-    def _connect(self) -> HTTPConnection:
-        if self._tls:
-            return HTTPSConnection(self._parts.netloc, timeout=self._timeout, context=self._tls)
-        return HTTPConnection(self._parts.netloc, timeout=self._timeout)
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop()[1].close()
+
+    async def _send(self, request: bytes) -> _Reply:
+        while self._idle:
+            with suppress(OSError):  # a server closes those that are idle
+                return await self._exchange(self._idle.pop(), request)
+        port = self._parts.port or (443 if self._tls else 80)
+        return await self._exchange(await asyncio.open_connection(self._parts.hostname, port, ssl=self._tls), request)
+
+    async def _exchange(self, connection: _Connection, request: bytes) -> _Reply:
+        (reader, writer), reply = connection, _Reply()
+        try:
+            if writer.is_closing():
+                raise ConnectionResetError("The connection is closed")
+            writer.write(request)
+            while not reply.complete:
+                if not (received := await reader.read(1 << 16)):
+                    raise ConnectionResetError("It closed the connection")
+                reply.parser.feed_data(received)
+        except BaseException:
+            writer.close()
+            raise
+        self._idle.append(connection)
+        return reply
 
 
 def _is_ours(content: bytes) -> bool:

@@ -47,6 +47,10 @@ class News(Protocol):
 class RemoteExecutor:
     """The methods are called in order on a thread of the executor's own, and may block for a few seconds."""
 
+    # Whether tickets may leave while their launches are being committed. A claim waits for that commit, and is refused
+    # if it failed, so this suits an executor for which a void ticket leaves nothing behind.
+    eager = False
+
     def __init__(self, settings: Settings) -> None:
         """Check the settings and raise UserError, but connect to nothing."""
         self.settings = settings

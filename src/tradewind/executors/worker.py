@@ -9,7 +9,7 @@ import socket
 import tempfile
 import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,8 +55,8 @@ class Worker:
     def __init__(self, settings: Settings, api: str, *, echo: bool = False) -> None:
         self._settings = settings
         self._name = f"{socket.gethostname()}/{secrets.token_hex(8)}"
-        self._updates, self._inquiries = Line(settings, api, _UPDATE_TIMEOUT), Line(settings, api, _INQUIRY_TIMEOUT)
-        self._updater, self._inquirers = ThreadPoolExecutor(1), ThreadPoolExecutor(8)
+        self._updates = Line(settings, api, _UPDATE_TIMEOUT)
+        self._inquiries = Line(settings, api, _INQUIRY_TIMEOUT, connections=8)
         self._folder = Path(tempfile.mkdtemp(prefix="tradewind-worker-"))
         self._executor = LocalExecutor(settings, self._folder, private=True, echo=echo)
         self._connected = False
@@ -84,6 +84,8 @@ class Worker:
         async def finish() -> None:
             self._talking.cancel()
             self._executor.close()
+            self._updates.close()
+            self._inquiries.close()
 
         asyncio.run_coroutine_threadsafe(finish(), self._loop).result()
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -139,7 +141,7 @@ class Worker:
     async def _exchange(self, batch: dict[_Launch, Update]) -> None:
         body, sent_at = msgpack.encode(Updates(self._name, list(batch.values()))), time.monotonic()
         try:
-            answer = await self._loop.run_in_executor(self._updater, self._updates.call, "updates", body)
+            answer = await self._updates.call("updates", body)
         except RefusedError as error:
             if len(batch) == 1:
                 self._refused(next(iter(batch)), error)
@@ -207,7 +209,7 @@ class Worker:
         while launch := next((each for each in self._askers(question) if each not in passed), None):
             body = msgpack.encode(Inquiry(launch.ticket.token, question.request, question.job_id is not None))
             try:
-                answer = await self._loop.run_in_executor(self._inquirers, self._inquiries.call, "inquiries", body)
+                answer = await self._inquiries.call("inquiries", body)
             except NoAnswerError:
                 await asyncio.sleep(_PAUSE)
             except RefusedError as error:

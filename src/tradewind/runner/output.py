@@ -103,7 +103,7 @@ class LogFile:
         text, self._unwritten = self._unwritten, ""
         try:
             if text:
-                self._descriptor = self._open() if self._descriptor is None else self._descriptor
+                self._descriptor = open_log(self._path) if self._descriptor is None else self._descriptor
                 os.write(self._descriptor, text.encode())
         except OSError as error:
             if not self._failed:
@@ -120,10 +120,11 @@ class LogFile:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def _open(self) -> int:
-        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-        try:
-            return os.open(self._path, flags, 0o600)
-        except FileNotFoundError:
-            Path(self._path).parent.mkdir(parents=True, exist_ok=True)
-            return os.open(self._path, flags, 0o600)
+
+def open_log(path: str, flags: int = os.O_WRONLY | os.O_APPEND) -> int:
+    """Creates it if need be, and its folder."""
+    try:
+        return os.open(path, flags | os.O_CREAT, 0o600)
+    except FileNotFoundError:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        return os.open(path, flags | os.O_CREAT, 0o600)

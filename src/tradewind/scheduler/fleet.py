@@ -6,8 +6,8 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
-from functools import cached_property, partial
+from contextlib import closing, suppress
+from functools import partial
 from queue import SimpleQueue
 from typing import Literal, NamedTuple
 
@@ -34,6 +34,7 @@ class Courier:
     """Calls one executor, and passes on its news."""
 
     def __init__(self, name: str, executor: remote.RemoteExecutor, tell: Callable[[Tiding], None]) -> None:
+        self.eager = executor.eager
         self._name = name
         self._executor = executor
         self._tell = tell
@@ -109,7 +110,7 @@ class Fleet:
         self.api_missed = -math.inf
         self._scratch = bool(store.scratch)
         self._wake = wake
-        self._probing = False
+        self._probing: asyncio.Task[None] | None = None
         executors = {} if store.scratch else remote.create_all(self.settings)
         self.couriers = {
             name: Courier(name, executor, partial(self._tell, asyncio.get_running_loop()))
@@ -122,20 +123,16 @@ class Fleet:
     def probe(self) -> None:
         """Workers cannot be blamed for their silence while there is no server for them to call."""
         if not self._probing:
-            self._probing = True
-            threading.Thread(target=self._probe, daemon=True).start()
+            self._probing = asyncio.create_task(self._probe())
 
     def close(self) -> None:
         for courier in self.couriers.values():
             courier.close()
 
-    @cached_property
-    def _line(self) -> Line:
-        return Line(self.settings, self.settings.worker_api, _PAUSE)
-
-    def _probe(self) -> None:
+    async def _probe(self) -> None:
         try:
-            self._line.call("health")
+            with closing(Line(self.settings, self.settings.worker_api, _PAUSE)) as line:
+                await line.call("health")
             self.api_fault = None
         except (NoAnswerError, RefusedError, OSError) as error:
             fault = f"{error}. Start `tradewind webserver`, or correct [core] execution_api_server_url."
@@ -143,7 +140,7 @@ class Fleet:
                 log.warning("%s", fault)
             self.api_fault, self.api_missed = fault, time.monotonic()
         finally:
-            self._probing = False
+            self._probing = None
 
     def _tell(self, loop: asyncio.AbstractEventLoop, tiding: Tiding) -> None:
         def arrived() -> None:

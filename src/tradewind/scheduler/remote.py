@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from tradewind.engine.decisions import Start
 from tradewind.engine.engine import Engine
 from tradewind.executors.remote import Delivery, portable_path
 from tradewind.model.errors import UserError
 from tradewind.model.jobs import Died, Job, NotStarted, Result
-from tradewind.model.spec import TaskSpec
+from tradewind.model.naming import log_name
+from tradewind.model.states import TaskState
 from tradewind.model.tickets import Standing, Ticket
 from tradewind.runner.messages import Report
 from tradewind.runner.output import LogFile
@@ -60,16 +62,28 @@ class RemoteLaunches:
     def expect_results(self) -> None:
         self._expecting = bool(self.out)
 
-    def queue(self, db: Db, queued: list[tuple[Job, TaskSpec]]) -> None:
-        settings, rows = self._store.settings, []
-        for job, spec in queued:
-            executor = settings.executors.get(spec.executor, "")
-            standing = Standing(id=job.id, executor=executor, lease=self._lease, log=job.log or "")
-            job.code.path = portable_path(settings, job.code.path)
-            rows.append((standing, job))
-            self.out[job.id] = _Out(standing)
-            (self._to_deliver.append if executor else self.changed.add)(job.id)
-        launches.add(db, rows)
+    def queue(self, starts: list[Start]) -> None:
+        """Take on those that are for remote workers, as soon as the engine has decided on them."""
+        for start in starts:
+            if (task := start.work.task).state is not TaskState.QUEUED:
+                continue
+            executor, log = self._store.settings.executors.get(start.spec.executor, ""), log_name(task, task.try_number)
+            self.out[start.job_id] = _Out(Standing(id=start.job_id, executor=executor, lease=self._lease, log=log))
+            if not (courier := self._fleet.couriers.get(executor)):
+                self.changed.add(start.job_id)
+            elif courier.eager and not task.mid_try:  # or its log is fetched from the archive before the claim
+                self._deliver(start.job_id)
+            else:
+                self._to_deliver.append(start.job_id)
+
+    def save(self, db: Db, queued: list[Job]) -> None:
+        """Store the launches that this step has queued, and remove those that it has seen end."""
+        if self._ended:
+            launches.remove(db, [standing.id for standing, _ in self._ended])
+        for job in queued:
+            job.code.path = portable_path(self._store.settings, job.code.path)
+        if queued:
+            launches.add(db, [(self.out[job.id].standing, job) for job in queued])
 
     def collect(self, db: Db) -> list[Report]:
         """Tell the engine of claims, and return how launches have ended. It takes the site's lock, as claims do."""
@@ -87,8 +101,6 @@ class RemoteLaunches:
             elif tiding.launch in self.out and tiding.launch not in results and (result := self._heed(tiding, now)):
                 results[tiding.launch] = result
         self.changed, self._expecting, self._reviewing = set(), False, False
-        if results:
-            launches.remove(db, results)
         self._ended += [(self.out.pop(launch).standing, result) for launch, result in results.items()]
         return [Report(launch, result) for launch, result in results.items()]
 

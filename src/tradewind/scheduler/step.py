@@ -14,7 +14,7 @@ from tradewind.engine.engine import Engine
 from tradewind.engine.shared import Duty
 from tradewind.loader.loader import Loader
 from tradewind.model.errors import UserError
-from tradewind.model.jobs import Died, Fired, NotStarted, Outcome, Result
+from tradewind.model.jobs import Died, Fired, Job, NotStarted, Outcome, Result
 from tradewind.model.notices import (
     AssetsArrived,
     DagChanged,
@@ -25,7 +25,6 @@ from tradewind.model.notices import (
     ValueChanged,
 )
 from tradewind.model.records import TaskInstance
-from tradewind.model.states import TaskState
 from tradewind.runner.messages import Orders, Report, Welcome
 from tradewind.scheduler import commit
 from tradewind.scheduler.fleet import Fleet
@@ -88,6 +87,7 @@ class Memory:
             self._ended(db, report)
 
         decisions = engine.decide()
+        self.remote.queue(decisions.starts)
         commit.save(db, engine, decisions, now)
         self.notices = db.notices
         self.outbox.waiting |= decisions.callbacks
@@ -128,14 +128,11 @@ class Memory:
 
     def _orders(self, db: Db, decisions: Decisions, committed: list[str]) -> Orders:
         make = self._jobs
-        jobs, queued = [], []
-        for start, job in zip(decisions.starts, make.starts(db, decisions.starts), strict=True):
-            if start.work.task.state is TaskState.QUEUED:
-                queued.append((job, start.spec))
-            else:
-                jobs.append(job)
-        if queued:
-            self.remote.queue(db, queued)
+        jobs: list[Job] = []
+        queued: list[Job] = []
+        for job in make.starts(db, decisions.starts):
+            (queued if job.id in self.remote.out else jobs).append(job)
+        self.remote.save(db, queued)
         jobs += [make.question(*question) for question in decisions.questions.items()]
         jobs += [make.callback(*callback) for callback in self.outbox.take().items()]
         self._paths.update((job.id, job.code.path) for job in jobs)

@@ -1,6 +1,7 @@
 """The site's side of the worker API. A claim is what keeps a launch from running twice."""
 
 import logging
+import os
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from tradewind.model.requests import FindTasks
 from tradewind.model.states import UNDER_WAY, TaskState
 from tradewind.model.tickets import Inquiry, Standing, Update, Updates, Verdict
 from tradewind.runner.messages import Question, Reply
+from tradewind.runner.output import open_log
 from tradewind.service import requests
 from tradewind.service.errands import reply_to
 from tradewind.service.log_archive import archive_of
@@ -136,10 +138,7 @@ def _append(path: Path, standing: Standing, update: Update) -> int:
     if (have := max(0, size - standing.log_start)) < update.offset:
         return have
     try:
-        if not size:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(0o600)
-        with path.open("r+b") as file:
+        with os.fdopen(open_log(str(path), os.O_RDWR), "r+b") as file:
             file.seek(min(size, standing.log_start + update.offset))
             file.write(b"\n".rjust(gap) if (gap := standing.log_start - size) > 0 else b"")  # it is on another server
             file.write(update.log)

@@ -35,7 +35,7 @@ def create_app(store: Store) -> FastAPI:
     app.state.error_page = rendering.error_page
     errors.install(app)
     edge.install(app, config)
-    app.include_router(workers.router)  # routes are tried in order, and every remote task calls these
+    app.router.routes += workers.routes  # routes are tried in order, and every remote task calls these
     for name, prefix in _MOUNTS.items():
         for module in _modules(api):
             if router := getattr(module, name, None):

@@ -1,5 +1,6 @@
 """Serving until a signal says to stop."""
 
+import gc
 import signal
 import socket
 
@@ -31,4 +32,5 @@ def serve(store: Store, listener: socket.socket, tls: Tls | None, *, proxy_heade
     # Uvicorn raises its signal again once it has stopped, which would otherwise make the exit status a failure.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
+    gc.freeze()  # or each full collection would stall a request to look through all the routes
     server.run([listener])

@@ -5,33 +5,28 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import HTTPException, Request, Response
 from msgspec import DecodeError, msgpack
+from starlette.routing import Route
 
 from tradewind.model.tickets import Inquiry, Updates
 from tradewind.service import workers
 from tradewind.store.database import Store
-from tradewind.web.guard import PUBLIC
 
 Body = TypeVar("Body", Updates, Inquiry)
-
-router = APIRouter(prefix="/execution", dependencies=[PUBLIC], include_in_schema=False)
 
 _THREADS = ThreadPoolExecutor(16)  # of their own, so that slow pages cannot hold up a heartbeat
 _NO_TOKEN = "This takes the token of a launch. If it came from a scheduler, that one belongs to another site."
 
 
-@router.get("/health")
-async def health() -> None:
-    pass
+async def health(_request: Request) -> Response:
+    return Response()
 
 
-@router.post("/updates")
 async def updates(request: Request) -> Response:
     return await _serve(request, Updates, workers.exchange)
 
 
-@router.post("/inquiries")
 async def inquiries(request: Request) -> Response:
     return await _serve(request, Inquiry, workers.inquire)
 
@@ -46,3 +41,11 @@ async def _serve(request: Request, kind: type[Body], operation: Callable[[Store,
     except workers.ForeignTokenError:
         raise HTTPException(401, _NO_TOKEN) from None
     return Response(msgpack.encode(answer), media_type="application/msgpack")
+
+
+# Starlette's own, as they have no parameters or permissions for FastAPI to spend time on.
+routes = [
+    Route("/execution/updates", updates, methods=["POST"]),
+    Route("/execution/inquiries", inquiries, methods=["POST"]),
+    Route("/execution/health", health),
+]
