@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+import uvloop
 from sqlalchemy.exc import OperationalError
 
 from tradewind.engine.decisions import Decisions
@@ -28,7 +29,7 @@ def serve(store: Store) -> None:
     """Schedule until a signal says to stop."""
     with suppress(OSError):
         store.settings.dags_folder.mkdir(parents=True, exist_ok=True)
-    asyncio.run(Candidate(store, Role(parallelism(store.settings), committed=_narrate)).run())
+    uvloop.run(Candidate(store, Role(parallelism(store.settings), committed=_narrate)).run())
 
 
 def follow(store: Store, finished: Callable[[], bool], interrupted: Callable[[], None] = lambda: None) -> bool:
