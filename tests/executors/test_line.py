@@ -1,11 +1,14 @@
 """A worker's calls, against what a server or a proxy in front of it may send."""
 
 import asyncio
+import gc
 import ssl
 import subprocess
+import tracemalloc
 from contextlib import closing
 
 import pytest
+import uvloop
 
 from tradewind.executors.line import Line, NoAnswerError, RefusedError
 
@@ -71,3 +74,39 @@ def test_a_self_signed_certificate_is_accepted_only_if_it_is_the_sites(site, tmp
     else:
         with pytest.raises(NoAnswerError, match="CERTIFICATE_VERIFY_FAILED"):
             calls(site, OK, tls=tls)
+
+
+def test_a_reply_is_freed_without_waiting_for_the_garbage_collector(site):
+    size = 1_000_000
+    replies = [b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % size + bytes(size)] * 8
+    gc.disable()
+    tracemalloc.start()
+    try:
+        calls(site, *replies)
+        assert tracemalloc.get_traced_memory()[0] < 4 * size
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+
+def test_a_call_does_not_wait_behind_the_rest_of_a_body_that_was_refused(site):
+    replies, writers = [b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n", OK], []
+
+    async def answer(reader, writer):
+        writers.append(writer)
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(replies.pop(0))
+
+    async def main():
+        async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+            url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            try:
+                with closing(Line(site.store.settings, url, 5)) as line:
+                    with pytest.raises(RefusedError, match="answered 413"):
+                        await line.call("updates", bytes(20_000_000))
+                    return await line.call("updates", b"body")
+            finally:
+                for writer in writers:
+                    writer.close()
+
+    assert uvloop.run(main()) == b"ok"

@@ -30,7 +30,6 @@ class _Reply:
         self.content = bytearray()
         self.on_body = self.content.extend
         self.complete = False
-        self.parser = HttpResponseParser(self)
 
     def on_message_complete(self) -> None:
         self.complete = True
@@ -54,10 +53,9 @@ class Line:
         head = f"{target} HTTP/1.1\r\nHost: {self._parts.netloc}\r\nContent-Length: {len(body)}\r\n\r\n"
         try:
             async with self._turns, asyncio.timeout(self._timeout + len(body) / _SLOWEST):
-                reply = await self._send(head.encode() + body)
+                status, content = await self._send(head.encode() + body)
         except (OSError, HttpParserError) as error:
             raise NoAnswerError(f"The worker API at {self.url} does not answer: {str(error) or 'timed out'}") from None
-        status, content = reply.parser.get_status_code(), bytes(reply.content)
         if status < 300:
             return content
         message = f"The worker API at {self.url} answered {status}: {content[:300].decode(errors='replace')}"
@@ -69,15 +67,16 @@ class Line:
         while self._idle:
             self._idle.pop()[1].close()
 
-    async def _send(self, request: bytes) -> _Reply:
+    async def _send(self, request: bytes) -> tuple[int, bytes]:
         while self._idle:
             with suppress(OSError):  # a server closes those that are idle
                 return await self._exchange(self._idle.pop(), request)
         port = self._parts.port or (443 if self._tls else 80)
         return await self._exchange(await asyncio.open_connection(self._parts.hostname, port, ssl=self._tls), request)
 
-    async def _exchange(self, connection: _Connection, request: bytes) -> _Reply:
+    async def _exchange(self, connection: _Connection, request: bytes) -> tuple[int, bytes]:
         (reader, writer), reply = connection, _Reply()
+        parser = HttpResponseParser(reply)
         try:
             if writer.is_closing():
                 raise ConnectionResetError("The connection is closed")
@@ -85,12 +84,15 @@ class Line:
             while not reply.complete:
                 if not (received := await reader.read(1 << 16)):
                     raise ConnectionResetError("It closed the connection")
-                reply.parser.feed_data(received)
+                parser.feed_data(received)
         except BaseException:
-            writer.close()
+            writer.transport.abort()  # `close` would first send the rest, however long that takes
             raise
-        self._idle.append(connection)
-        return reply
+        if (status := parser.get_status_code()) < 300:
+            self._idle.append(connection)
+        else:  # a refusal can come before the body has gone, and the next call would wait behind it
+            writer.transport.abort()
+        return status, bytes(reply.content)
 
 
 def _is_ours(content: bytes) -> bool:

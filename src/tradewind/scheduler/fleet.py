@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import closing, suppress
-from functools import partial
+from functools import cached_property, partial
 from queue import SimpleQueue
 from typing import Literal, NamedTuple
 
@@ -129,9 +129,14 @@ class Fleet:
         for courier in self.couriers.values():
             courier.close()
 
+    @cached_property
+    def _line(self) -> Line:
+        """Kept, as loading the certificates for HTTPS holds up the loop."""
+        return Line(self.settings, self.settings.worker_api, _PAUSE)
+
     async def _probe(self) -> None:
         try:
-            with closing(Line(self.settings, self.settings.worker_api, _PAUSE)) as line:
+            with closing(self._line) as line:
                 await line.call("health")
             self.api_fault = None
         except (NoAnswerError, RefusedError, OSError) as error:
