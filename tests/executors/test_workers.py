@@ -206,6 +206,30 @@ def test_a_worker_that_is_told_to_stop_finishes_its_tasks_first(cluster):
     assert "No running process" in cluster.remote.cli("celery", "stop", "-H", name, check=False).stderr
 
 
+def test_a_worker_that_stops_gives_back_the_tickets_that_it_fetched_ahead(cluster):
+    run = cluster.trigger("""
+        for name in "abcde":
+            py(name, lambda ti: (note("ahead", ti.task_id), wait_for("given back")), queue="ahead")
+    """)
+    broker = RedisClient.from_url(cluster.broker.url)
+    cluster.wait(lambda: broker.llen("tradewind.ahead") >= 5)
+    cluster.site.stop(cluster.scheduler)  # which would send them again
+    cluster.remote.configure(celery__worker_prefetch_multiplier=10)
+    cluster.start_worker("ahead")
+    cluster.remote.configure(celery__worker_prefetch_multiplier=1)
+    cluster.wait(lambda: len(cluster.notes("ahead")) == 4 and not broker.llen("tradewind.ahead"))
+    warnings = cluster.remote.output().count("Warm shutdown")
+    cluster.workers[-1].terminate()
+    cluster.wait(lambda: cluster.remote.output().count("Warm shutdown") > warnings)
+    cluster.signal("given back")
+    assert cluster.workers[-1].wait(PATIENCE) == 0
+    cluster.start_worker("ahead")
+    cluster.wait(lambda: len(cluster.notes("ahead")) == 5)
+    cluster.scheduler = cluster.site.start()
+    cluster.succeeds(run)
+    assert sorted(cluster.notes("ahead")) == list("abcde")
+
+
 def test_a_worker_that_is_told_to_quit_stops_its_tasks(cluster):
     cluster.start_worker("quitting")
     run = cluster.trigger("""py("t", lambda: (note("quit"), time.sleep(600)), queue="quitting")""")
