@@ -1,6 +1,5 @@
 """Runs jobs on this machine, under a supervisor that it starts if there is none."""
 
-import asyncio
 import os
 import socket
 import subprocess
@@ -23,19 +22,6 @@ _JOBS_PER_MESSAGE = 16
 _MESSAGES = msgpack.Decoder(ToScheduler)
 
 
-class _Link(Link[ToScheduler]):
-    """uvloop reports a connection that was reset only once, and its end comes after what is still unread."""
-
-    _again: asyncio.Handle | None = None
-
-    def read(self) -> bool:
-        if self._again:
-            self._again.cancel()
-        if anything := super().read():
-            self._again = self._loop.call_soon(self.read)  # in the next turn, or a flood would hold up the heartbeats
-        return anything
-
-
 class LocalExecutor:
     def __init__(self, settings: Settings, folder: Path, *, private: bool = False, echo: bool = False) -> None:
         """A `private` supervisor ends with its caller, and keeps its logs in `folder` with the rest of its files."""
@@ -52,7 +38,7 @@ class LocalExecutor:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._log_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         connection, key = self._reach() or (self._start(), "")
-        self._link = _Link(connection, _MESSAGES, listener, lambda: listener(None))
+        self._link = Link(connection, _MESSAGES, listener, lambda: listener(None))
         self._link.send(
             Attach(
                 key=key,

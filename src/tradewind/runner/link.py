@@ -38,6 +38,7 @@ class Link(Generic[Message]):
         self._incoming = bytearray()
         self._outgoing: deque[tuple[memoryview, Sequence[int]]] = deque()
         self._loop = asyncio.get_running_loop()
+        self._again: asyncio.Handle | None = None
         connection.setblocking(False)
         self._loop.add_reader(connection.fileno(), self.read)
 
@@ -51,6 +52,8 @@ class Link(Generic[Message]):
 
     def read(self) -> bool:
         """Deliver what has arrived. Returns whether there was anything."""
+        if self._again:
+            self._again.cancel()
         if not self.open:
             return False
         try:
@@ -68,6 +71,8 @@ class Link(Generic[Message]):
         if not data and self.open:
             self.close()
             self.lost()
+        elif self.open:  # uvloop reports a reset only once, and that comes after what is still unread
+            self._again = self._loop.call_soon(self.read)
         return bool(data)
 
     def close(self) -> None:
