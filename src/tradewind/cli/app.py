@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from tradewind.model.errors import UserError
 
@@ -22,6 +23,9 @@ _COMMANDS = {
     "dags": ("dags:dags", "List, trigger, pause, test and delete DAGs."),
     "tasks": ("tasks:tasks", "Inspect, test and clear tasks, and read their logs."),
     "backfill": ("backfill:backfill", "Run a DAG for a range of past dates."),
+    "why": ("why:why", "Explain the state of a DAG, a run or a task, and say what would fix it."),
+    "plan": ("plan:plan", "Say what deploying a folder would do, and what would fail."),
+    "replay": ("replay:replay", "Run a past attempt again here, with today's code."),
     "variables": ("variables:variables", "Manage Variables."),
     "connections": ("connections:connections", "Manage Connections."),
     "pools": ("pools:pools", "Manage pools."),
@@ -32,7 +36,10 @@ _COMMANDS = {
     "plugins": ("listings:plugins", "List the loaded plugins."),
     "providers": ("providers:providers", "Install and list Airflow's provider packages."),
     "config": ("config:config", "Show the settings in force."),
-    "db": ("db:database", "Create, migrate, check or reset the database."),
+    "db": ("db:database", "Create, migrate, check, back up, clean or reset the database."),
+    "rotate-fernet-key": ("upkeep:rotate_fernet_key", "Encrypt Variables and Connections again, with a new key."),
+    "alerts": ("upkeep:alerts", "Try the site's alerts."),
+    "completion": ("completion:completion", "Print the script for completion in bash, zsh or fish."),
     "jobs": ("scheduler:jobs", "Check that a scheduler is alive."),
     "shim": ("shim:shim", "Provide the `airflow` package and command in this environment."),
     "triggerer": ("scheduler:triggerer", "Not needed: the scheduler runs triggers."),
@@ -48,6 +55,8 @@ class _Root(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
+            if ctx.resilient_parsing:  # the shell is completing
+                return None
             close = get_close_matches(cmd_name, _COMMANDS, n=1)
             ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
         # Imports leave next to no garbage, and searching them for it, now and at exit, slows every command.
@@ -61,6 +70,12 @@ class _Root(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [
+            CompletionItem(name, help=line) for name, (_, line) in _COMMANDS.items() if name.startswith(incomplete)
+        ]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

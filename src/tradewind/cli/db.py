@@ -6,7 +6,7 @@ import click
 from sqlalchemy.exc import DatabaseError
 
 from tradewind import settings
-from tradewind.cli import options, site
+from tradewind.cli import options, site, upkeep
 from tradewind.cli.output import confirm, note
 from tradewind.model.errors import UserError
 from tradewind.store import keys, schema
@@ -17,7 +17,7 @@ _TO_LATEST = "Tradewind migrates its own tables, and always to the latest schema
 
 @click.group("db", cls=options.Group)
 def database() -> None:
-    """Create, migrate, check or reset the database. Only Tradewind's own tables are touched."""
+    """Create, migrate, check, back up, clean or reset the database. Only Tradewind's own tables are touched."""
 
 
 @database.command()
@@ -45,6 +45,9 @@ def migrate() -> None:
 
 database.add_command(migrate, "init")
 database.add_command(migrate, "upgrade")
+database.add_command(upkeep.backup)
+database.add_command(upkeep.restore)
+database.add_command(upkeep.clean)
 
 
 @database.command()

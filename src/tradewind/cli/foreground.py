@@ -1,15 +1,18 @@
 """What the commands that run until they are stopped have in common: options, a log and a pid file."""
 
 import fcntl
+import json
 import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
+from tradewind import settings
 from tradewind.cli import options
 from tradewind.model.errors import ConflictError, NotFoundError
 
@@ -30,14 +33,26 @@ class _Stderr(logging.Handler):
             self.handleError(record)
 
 
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "timestamp": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "event": record.getMessage(),
+        }
+        return json.dumps(fields | ({"exception": self.formatException(record.exc_info)} if record.exc_info else {}))
+
+
 def log_to_stderr(level: str, log_files: Sequence[Path | None] = ()) -> None:
+    formatter = _Json() if settings.current().getboolean("logging", "json_logs") else _FORMAT
     _log.setLevel("DEBUG" if click.get_current_context().meta.get("verbose") else level)
     _log.handlers, _log.propagate = [_Stderr()], False
-    _log.handlers[0].setFormatter(_FORMAT)
+    _log.handlers[0].setFormatter(formatter)
     for path in log_files:
         if path and str(path) != "-":
             _log.addHandler(logging.FileHandler(path, encoding="utf-8"))
-            _log.handlers[-1].setFormatter(_FORMAT)
+            _log.handlers[-1].setFormatter(formatter)
 
 
 def in_foreground(command: options.Function) -> options.Function:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from tradewind import settings
+from tradewind.cli.completion import DagId
 from tradewind.model.records import UNMAPPED
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,6 +23,9 @@ class Command(click.Command):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        for param in self.params:
+            if param.name in ("dag_id", "dag_ids") and param.type is click.STRING:
+                param.type = DagId()
         self.params.append(
             click.Option(
                 ["-v", "--verbose"],
@@ -119,3 +123,4 @@ subdir = click.option(
     "-S", "--subdir", metavar="PATH", callback=_expand, help="Read this file or folder instead of the DAG folder."
 )
 own_subdir = click.option("-S", "--subdir", hidden=True, expose_value=False, callback=_check_inside)
+text_or_json = click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="Output format.")

@@ -195,3 +195,4 @@ class Leader(Struct, kw_only=True):
     folder: str  # where the supervisor of its local tasks is found
     started_at: datetime
     guest: bool = False  # it only runs backfills, and gives way to any scheduler
+    keys: tuple[str, ...] = ()  # fingerprints of the encryption keys that it has

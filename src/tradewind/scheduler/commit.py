@@ -15,6 +15,7 @@ from tradewind.model.requests import FindRuns
 from tradewind.model.schedules import Interval, Slot
 from tradewind.model.states import ACTIVE, FINISHED, RunState, RunType, TaskState
 from tradewind.service import tasks as task_service
+from tradewind.service.alerts import causes
 from tradewind.store import assets, dags, runs, site, tasks, xcoms
 from tradewind.store.database import Db
 
@@ -36,6 +37,8 @@ def save(db: Db, engine: Engine, decisions: Decisions, now: datetime) -> None:
         site.add_callbacks(db, decisions.callbacks)
     if decisions.plans or decisions.new_runs or decisions.ended_runs:
         _save_schedules(db, engine, decisions, now)
+    if decisions.ended_runs and db.store.settings.alert_routes and not db.store.scratch:
+        causes.runs_ended(db, decisions.ended_runs)
     for run, task, update in decisions.assets:
         assets.publish(db, update, now, (run, task))
     for warning in decisions.warnings:

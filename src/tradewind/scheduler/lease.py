@@ -46,6 +46,7 @@ class Lease:
             folder=str(self.folder),
             started_at=datetime.now(UTC),
             guest=guest,
+            keys=() if store.scratch else store.cipher.fingerprints,
         )
 
     def acquire(self) -> bool:

@@ -17,6 +17,7 @@ from tradewind.executors.local import LocalExecutor
 from tradewind.model.states import UNDER_WAY, RunState, TaskState
 from tradewind.scheduler.lease import DeposedError, Lease
 from tradewind.scheduler.scheduler import Role, Scheduler
+from tradewind.service import upkeep
 from tradewind.service.snapshot import parallelism
 from tradewind.store.database import Store
 
@@ -29,7 +30,8 @@ def serve(store: Store) -> None:
     """Schedule until a signal says to stop."""
     with suppress(OSError):
         store.settings.dags_folder.mkdir(parents=True, exist_ok=True)
-    uvloop.run(Candidate(store, Role(parallelism(store.settings), committed=_narrate)).run())
+    with upkeep.of_scheduler(store):
+        uvloop.run(Candidate(store, Role(parallelism(store.settings), committed=_narrate)).run())
 
 
 def follow(store: Store, finished: Callable[[], bool], interrupted: Callable[[], None] = lambda: None) -> bool:

@@ -81,7 +81,7 @@ def mask_settings() -> None:
     for name, value in os.environ.items():
         if name.startswith(("AIRFLOW__", "TRADEWIND__")) and is_secret(key := name.rpartition("__")[2].lower()):
             has_password = re.search(r"://[^/]*:.+@", value)
-            mask_secret(value, None if has_password or key == "fernet_key" else key)
+            mask_secret(value, None if has_password or key in ("fernet_key", "urls", "heartbeat_url") else key)
 
 
 def _secrets_in(value: Any, sensitive: bool) -> Iterator[str]:

@@ -170,6 +170,18 @@ _KEYS = (
     Key("smtp", "smtp_mail_from", "airflow@example.com"),
     Key("smtp", "smtp_timeout", "30"),
     Key("smtp", "smtp_retry_limit", "5"),
+    # Alerts and upkeep.
+    Key("alerts", "urls", ""),
+    Key("alerts", "group_seconds", "30"),
+    Key("alerts", "late_seconds", "900"),
+    Key("alerts", "slow_factor", "3"),
+    Key("alerts", "slow_seconds", "300"),
+    Key("alerts", "down_seconds", "60"),
+    Key("alerts", "heartbeat_url", ""),
+    Key("alerts", "heartbeat_seconds", "60"),
+    Key("retention", "history_days", "0"),
+    Key("retention", "log_days", "0"),
+    Key("logging", "json_logs", "False"),
     # Secrets.
     Key("core", "fernet_key", ""),
     Key("core", "hide_sensitive_var_conn_fields", "True", (("admin", "hide_sensitive_variable_fields"),)),
@@ -192,6 +204,7 @@ _SECRET_ENDINGS = (
     "_key",
     "_kwargs",
     "broker_url",
+    "heartbeat_url",
     "password",
     "result_backend",
     "secret",
@@ -201,4 +214,5 @@ _SECRET_ENDINGS = (
 
 def is_secret(key: str) -> bool:
     """Whether listings hide the value, judging by its key."""
-    return key.removesuffix("_cmd").endswith(_SECRET_ENDINGS)
+    key = key.removesuffix("_cmd")
+    return key == "urls" or key.endswith(_SECRET_ENDINGS)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Self, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from tradewind.settings.airflow_defaults import airflow_defaults, is_generated
+from tradewind.settings.alerts import Route, parse_routes
 from tradewind.settings.conf import Conf, bare, number, whole_number
 from tradewind.settings.errors import AirflowConfigException
 from tradewind.settings.keys import KEYS
@@ -220,6 +221,27 @@ class Settings(Conf):
     @cached_property
     def rescan_interval(self) -> float:
         return self._at_least(0, "dag_processor", "refresh_interval", number)
+
+    @cached_property
+    def alert_routes(self) -> list[Route]:
+        return parse_routes(self.get("alerts", "urls"))
+
+    @cached_property
+    def alert_limits(self) -> dict[str, float]:
+        keys = ("group_seconds", "late_seconds", "slow_factor", "slow_seconds", "down_seconds", "heartbeat_seconds")
+        return {key: self._at_least(0, "alerts", key, number) for key in keys}
+
+    @cached_property
+    def heartbeat_url(self) -> str:
+        url = bare(self.get("alerts", "heartbeat_url"))
+        if url and not url.startswith(("http://", "https://")):
+            raise AirflowConfigException("[alerts] heartbeat_url is not a web address. Begin it with http or https.")
+        return url
+
+    @cached_property
+    def retention_days(self) -> dict[str, float]:
+        """0 keeps everything."""
+        return {key: self._at_least(0, "retention", key, number) for key in ("history_days", "log_days")}
 
     def _at_least(self, least: int, section: str, key: str, convert: Callable[[str], Number]) -> Number:
         def parse(text: str) -> Number:

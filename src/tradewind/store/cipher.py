@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -14,17 +15,33 @@ class Cipher:
     def __init__(self, configured: str | None, key_file: Path) -> None:
         from cryptography.fernet import Fernet, MultiFernet  # slow to import, and most commands need no secret
 
-        keys = [key.strip() for key in (configured or "").split(",") if key.strip()]
+        keys = _split(configured or "")
+        self._file = key_file
         self.origin = "the fernet_key that was set" if keys else f"the one generated in {key_file}"
         if not keys and not key_file.exists():
             _publish(key_file, Fernet.generate_key())
-        if key_file.exists():
-            keys.append(key_file.read_text().strip())
+        self._stamp = _stamp(key_file)
+        self._generated = _split(key_file.read_text()) if self._stamp else []
+        keys += self._generated
+        self.fingerprints = tuple(sha256(key.encode()).hexdigest()[:16] for key in keys)
         try:
             self._keys = [Fernet(key) for key in keys]
         except ValueError:
             raise UserError("fernet_key is not a Fernet key: it must be 32 bytes in URL-safe base64.") from None
         self._fernet = MultiFernet(self._keys)
+
+    @property
+    def stale(self) -> bool:
+        """Whether the generated key has been replaced since it was read."""
+        return self._stamp is not None and _stamp(self._file) not in (self._stamp, None)
+
+    def generate_first(self) -> None:
+        from cryptography.fernet import Fernet
+
+        _replace(self._file, [Fernet.generate_key().decode(), *self._generated])
+
+    def keep_only_first(self) -> None:
+        _replace(self._file, self._generated[:1])
 
     def seal(self, plain: bytes) -> str:
         return self._fernet.encrypt(plain).decode()
@@ -49,6 +66,28 @@ class Cipher:
                 f"{what} was encrypted with a key that this site no longer has. "
                 "Add the old key to fernet_key, after a comma, or set the value again."
             ) from None
+
+
+def _split(keys: str) -> list[str]:
+    return keys.replace(",", " ").split()
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    with suppress(FileNotFoundError):
+        status = path.stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+    return None
+
+
+def _replace(path: Path, keys: list[str]) -> None:
+    """On the disk before anything that the keys have encrypted is."""
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    _publish(draft, ",".join(keys).encode())
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    os.fsync(folder)
+    os.close(folder)
 
 
 def _publish(path: Path, content: bytes) -> None:

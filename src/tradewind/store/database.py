@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -77,14 +76,17 @@ class Store:
         self.engine, self.bell, self.run_folder = self._backend.engine, self._backend.bell, self._backend.run_folder
         self.on_server = not isinstance(self._backend, Sqlite)
         self.folder = scratch or settings.state_folder
+        self._cipher: Cipher | None = None
 
     @property
     def packet(self) -> float:
         return self._backend.packet
 
-    @cached_property
+    @property
     def cipher(self) -> Cipher:
-        return Cipher(self.settings.fernet_key, self.folder / "fernet.key")
+        if self._cipher is None or self._cipher.stale:
+            self._cipher = Cipher(self.settings.fernet_key, self.folder / "fernet.key")
+        return self._cipher
 
     @contextmanager
     def read(self) -> Iterator[Db]:

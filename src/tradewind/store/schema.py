@@ -8,7 +8,7 @@ from tradewind.model.errors import UserError
 from tradewind.model.records import ConnectionRecord, Pool
 from tradewind.model.spec import DEFAULT_POOL
 from tradewind.settings import Settings
-from tradewind.store import keys, pools, secrets, tables
+from tradewind.store import keys, pools, secrets, tables, views
 from tradewind.store.database import Db, Store
 
 HEAD = "0001"
@@ -46,6 +46,7 @@ def migrate(store: Store) -> None:
 def reset(store: Store) -> None:
     """Drop Tradewind's tables, and no others, and make them anew."""
     with store.restructuring() as db:
+        views.drop(db)
         tables.metadata.drop_all(db.connection)
         _stamp.drop(db.connection, checkfirst=True)
         _create(db)
@@ -56,7 +57,9 @@ def run_migrations(db: Db) -> None:
 
     configuration = config.Config(attributes={"connection": db.connection, "version_table": _stamp.name})
     configuration.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    views.drop(db)
     command.upgrade(configuration, HEAD)
+    views.create(db)
 
 
 def _revision(db: Db) -> str | None:
@@ -68,6 +71,7 @@ def _revision(db: Db) -> str | None:
 
 def _create(db: Db) -> None:
     tables.metadata.create_all(db.connection)
+    views.create(db)
     _stamp.create(db.connection, checkfirst=True)  # on MySQL, an interrupted attempt leaves its tables
     db.execute(insert(_stamp).values(version_num=HEAD))
     db.execute(insert(tables.site).values(id=1, revision=0, idle_revisions=0, outside_revisions=0, generation=0))

@@ -67,6 +67,20 @@ inbox = Table("tw_inbox", metadata, Column("id", Serial, primary_key=True), _req
 
 outbox = Table("tw_outbox", metadata, Column("id", Digest, primary_key=True), _required("callback", Json(Callback)))
 
+alert = Table(
+    "tw_alert",
+    metadata,
+    _required("destination", Digest),  # a digest of its URL, which is a secret
+    _required("key", Digest),
+    _required("kind", Text(32)),
+    _required("title", Text),
+    _required("text", Text),
+    _required("created_at", Instant),
+    _required("held_until", Instant),
+    _required("sent", Boolean),
+    PrimaryKeyConstraint("destination", "key"),
+)
+
 launch = Table(
     "tw_launch",
     metadata,
@@ -319,6 +333,7 @@ asset_delivery = Table(
     _required("asset", Json(AssetRef)),
     Column("run", BigInteger),
     Index("tw_asset_delivery_by_run", "run", "dag_id"),
+    Index("tw_asset_delivery_by_event", "event"),
 )
 
 # Users and roles are found in any case: `key` is the name, case-folded.

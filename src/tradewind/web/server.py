@@ -6,6 +6,7 @@ import socket
 
 import uvicorn
 
+from tradewind.service import upkeep
 from tradewind.store.database import Store
 from tradewind.web.app import create_app
 from tradewind.web.config import Tls
@@ -33,4 +34,5 @@ def serve(store: Store, listener: socket.socket, tls: Tls | None, *, proxy_heade
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     gc.freeze()  # or each full collection would stall a request to look through all the routes
-    server.run([listener])
+    with upkeep.of_server(store):
+        server.run([listener])

@@ -13,6 +13,18 @@ SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "tw_alert",
+        sa.Column("destination", Text(64), nullable=False),
+        sa.Column("key", Text(64), nullable=False),
+        sa.Column("kind", Text(32), nullable=False),
+        sa.Column("title", Text(), nullable=False),
+        sa.Column("text", Text(), nullable=False),
+        sa.Column("created_at", Instant(), nullable=False),
+        sa.Column("held_until", Instant(), nullable=False),
+        sa.Column("sent", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("destination", "key"),
+    )
+    op.create_table(
         "tw_asset_consumer",
         sa.Column("id", SERIAL, nullable=False),
         sa.Column("dag_id", Text(250), nullable=False),
@@ -31,6 +43,7 @@ def upgrade() -> None:
         sa.Column("run", sa.BigInteger()),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("tw_asset_delivery_by_event", "tw_asset_delivery", ["event"])
     op.create_index("tw_asset_delivery_by_run", "tw_asset_delivery", ["run", "dag_id"])
     op.create_table(
         "tw_asset_event",
