@@ -1,13 +1,16 @@
 """What is measured. To add a scenario, put a file in dags/ whose DAG has the file's name, and list it in SCENARIOS."""
 
+import json
 import random
 import shutil
+import sys
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import psutil
 
@@ -201,6 +204,47 @@ class Pages(Scenario):
         return (seen - float(ended)) * 1000
 
 
+@dataclass(frozen=True)
+class Why(Scenario):
+    """`why` for the end of a long chain, whose root cause is at the other end."""
+
+    def measure(self, system: System, runs: int) -> Figures:
+        system.trigger(self.dag_id, "run", {})
+        system.wait("the run to fail", lambda: system.run_state(self.dag_id, "run") == "failed", 1)
+        figures, (answer,) = _time_command(system, runs, "why", self.dag_id, str(self.size - 1))
+        if [(each["task_id"], "ZeroDivisionError" in each["text"]) for each in answer["causes"]] != [("0", True)]:
+            raise BenchmarkError(f"{system.name} did not find the root cause: {answer['causes']}")
+        return figures
+
+
+@dataclass(frozen=True)
+class Plan(Scenario):
+    """`plan` for a folder of files that are all new to the site."""
+
+    unit = "files"
+
+    def measure(self, system: System, runs: int) -> Figures:
+        (folder := system.folder / "proposed").mkdir()
+        source = (system.folder / "dags" / f"{self.dag_id}.py").read_text()
+        for number in range(self.size):
+            (folder / f"dag{number}.py").write_text(source.replace("NUMBER = -1", f"NUMBER = {number}"))
+        figures, plan = _time_command(system, runs, "plan", str(folder))
+        kinds = Counter(each["kind"] for each in plan["findings"])
+        if kinds != {"dag_added": self.size, "catchup": self.size, "connection": 1, "dag_removed": 1}:
+            raise BenchmarkError(f"{system.name} planned something else: {dict(kinds)}.")
+        return figures
+
+
+def _time_command(system: System, runs: int, *arguments: str) -> tuple[Figures, Any]:
+    seconds = []
+    for _ in range(1 + runs):
+        start = time.monotonic()
+        output = system.call(sys.executable, "-m", "tradewind", *arguments, "--output", "json")
+        seconds.append(time.monotonic() - start)
+    _warm_up, *timed = seconds
+    return {"s to answer": median(timed), "fastest": min(timed), "slowest": max(timed)}, json.loads(output)
+
+
 def _run_all(system: System, client: Client, dag_id: str, run_ids: list[str]) -> None:
     for run_id in run_ids:
         _trigger(client, dag_id, run_id)
@@ -254,6 +298,8 @@ SCENARIOS = {
         Waiting("triggers", "triggers", 5_000, peers=False, modules=("stamps", "gate")),
         Waiting("sensors", "sensors", 5_000, peers=False, state="up_for_reschedule"),
         Requests("api", "history", 50, modules=("stamps", "prompt")),
+        Why("why", "doomed", 5_000, peers=False, modules=()),
+        Plan("plan", "proposal", 1_000, peers=False, modules=()),
         LongLog("api-log", "talker", 800, peers=False),
         Pages("pages", "wall", 5_000, modules=("stamps", "crowd", "layers", "watched")),
     )

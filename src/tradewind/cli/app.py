@@ -26,6 +26,8 @@ _COMMANDS = {
     "why": ("why:why", "Explain the state of a DAG, a run or a task, and say what would fix it."),
     "plan": ("plan:plan", "Say what deploying a folder would do, and what would fail."),
     "replay": ("replay:replay", "Run a past attempt again here, with today's code."),
+    "import-airflow": ("moving:import_airflow", "Copy secrets, users and history from Airflow's database."),
+    "handover": ("moving:handover", "Move DAGs from a live Airflow, or back."),
     "variables": ("variables:variables", "Manage Variables."),
     "connections": ("connections:connections", "Manage Connections."),
     "pools": ("pools:pools", "Manage pools."),

@@ -123,4 +123,6 @@ subdir = click.option(
     "-S", "--subdir", metavar="PATH", callback=_expand, help="Read this file or folder instead of the DAG folder."
 )
 own_subdir = click.option("-S", "--subdir", hidden=True, expose_value=False, callback=_check_inside)
-text_or_json = click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="Output format.")
+text_or_json = click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="Output format."
+)

@@ -82,6 +82,10 @@ class Attempts:
         pool = self.shared.pool(task.pool if task.launch else spec.pool)
         return (*((limit, 1) for limit in limits), (pool, spec.pool_slots))
 
+    def holding(self, limit: Limit) -> list[tuple[str, int]]:
+        """The task id and map index of each instance that has slots of this limit."""
+        return [key for key, claim in self._held.items() if any(each is limit for each, _ in claim)]
+
     def ready(self, task: TaskInstance) -> None:
         """Its dependencies are met."""
         spec = self._spec(task)

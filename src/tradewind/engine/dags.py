@@ -18,7 +18,7 @@ from tradewind.engine.runs import LiveRun
 from tradewind.engine.shared import Duty, Shared
 from tradewind.model.jobs import Died, ManualSlot, NotStarted, Result, Slots
 from tradewind.model.records import DagRecord, Run
-from tradewind.model.schedules import Custom
+from tradewind.model.schedules import Continuous, Custom
 from tradewind.model.spec import TaskSpec
 from tradewind.model.states import RunState
 
@@ -39,7 +39,8 @@ class LiveDag:
         self._instance_slots: dict[str, Limit] = {}
         self._file_gate = Limit("file", record.path, 0 if record.broken or not record.present else math.inf)
         self._file_gate.closed = f"{record.path} {'does not load' if record.present else 'no longer defines the DAG'}."
-        self._pause_gate = Limit("paused", spec.dag_id, 0 if record.paused else math.inf, "The DAG is paused.")
+        self._pause_gate = Limit("paused", spec.dag_id, 0 if record.paused else math.inf)
+        self._pause_gate.closed = f"The DAG is paused. {record.pause_reason or ''}".strip()
         self._queues: dict[int | None, list[tuple[bool, float, int, LiveRun]]] = defaultdict(list)  # by backfill
         self._started: dict[int | None, set[LiveRun]] = defaultdict(set)  # by the backfill whose limit applies
         self._maybe_done: set[LiveRun] = set()
@@ -123,8 +124,17 @@ class LiveDag:
         """Ask for the runs that are due. Returns whether there were any."""
         if self.shared.duty is not Duty.ALL or self.shared.draining or self.spec.parent:
             return False
-        stopped = self.record.paused or not self._file_gate.size
-        return self.planner.plan(0 if stopped else max(0, self.spec.max_active_runs - len(self.active_runs)))
+        return self.planner.plan(0 if self.closed_gates() else self.room)
+
+    def closed_gates(self) -> list[Limit]:
+        return [gate for gate in (self._file_gate, self._pause_gate) if not gate.size]
+
+    @property
+    def room(self) -> int:
+        """For how many more runs."""
+        if isinstance(self.spec.schedule, Continuous) and self.active_runs:
+            return 0
+        return max(0, self.spec.max_active_runs - len(self.active_runs))
 
     def obstacle(self, run: LiveRun) -> Reason | None:
         """What keeps a queued run from starting."""

@@ -7,7 +7,7 @@ from datetime import datetime
 from tradewind.engine.attempts import Attempts
 from tradewind.engine.dags import LiveDag
 from tradewind.engine.decisions import Decisions
-from tradewind.engine.explain import reasons
+from tradewind.engine.explain import no_run, reasons
 from tradewind.engine.graph import first_instances
 from tradewind.engine.limits import Dispatcher
 from tradewind.engine.reasons import Reason
@@ -184,6 +184,10 @@ class Engine:
     @property
     def launches(self) -> int:
         return self._shared.dispatcher.site.used
+
+    def why_no_run(self, dag_id: str) -> list[Reason]:
+        self._open_runs()
+        return no_run(self._dags[dag_id])
 
     def why_queued(self, pk: int) -> Reason | None:
         self._open_runs()

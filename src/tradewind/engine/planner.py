@@ -23,6 +23,14 @@ def satisfied(condition: AssetCondition, arrived: set[AssetRef]) -> bool:
     return bool(parts) and (all(parts) if condition.how == "all" else any(parts))
 
 
+def lacking(condition: AssetCondition, arrived: set[AssetRef]) -> list[AssetRef]:
+    """The assets whose events would help to satisfy it."""
+    if satisfied(condition, arrived):
+        return []
+    nested = (asset for part in condition.conditions for asset in lacking(part, arrived))
+    return [asset for asset in (*condition.assets, *nested) if asset not in arrived]
+
+
 class Planner:
     def __init__(self, dag: LiveDag) -> None:
         self.dag = dag
@@ -36,8 +44,6 @@ class Planner:
         """Ask for the runs that are due, up to `room` of them. Returns whether it asked for any."""
         spec, out = self.dag.spec, self.shared.out
         asked = len(out.new_runs)
-        if isinstance(spec.schedule, Continuous) and self.dag.active_runs:
-            room = 0
         if room and self._held_up:
             # Time has passed, so a DAG that does not catch up may have a later run to make instead.
             self._planned = self._held_up = False
@@ -53,6 +59,10 @@ class Planner:
             self.arrived = set()
             out.new_runs.append((spec.dag_id, None))
         return len(out.new_runs) > asked
+
+    def upcoming(self) -> Slot | None:
+        """The next run of its schedule. A custom timetable is not asked again."""
+        return self.dag.record.next if isinstance(self.dag.spec.schedule, Custom) else self._next()
 
     def _answered(self, result: Result) -> None:
         """A custom timetable has named its next run, or has none, or has failed."""

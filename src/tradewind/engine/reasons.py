@@ -1,4 +1,4 @@
-"""Why something waits."""
+"""Why something waits, or ended without running."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,11 +20,20 @@ Kind = Literal[
     "max_active_tis_per_dagrun",
     "scheduler",
     "worker",
+    "branch",
+    "skipped",
+    "unscheduled",
+    "start_date",
+    "end_date",
+    "interval",
+    "datasets",
 ]
+Holder = tuple[str, str, str, int]  # the DAG, run, task and map index of an instance
 
 
 @dataclass(frozen=True, slots=True)
 class Reason:
     kind: Kind
     text: str
-    subjects: tuple[str, ...] = ()  # the tasks, run or pool that it is about
+    subjects: tuple[str, ...] = ()  # the tasks, runs, pool, queue or datasets that it is about
+    holders: tuple[Holder, ...] = ()  # those that have the slots of a limit

@@ -28,7 +28,7 @@ from tradewind.timetables import summary
 def record(db: Db, path: str, loaded: Loaded, values: Mapping[str, str], now: datetime) -> tuple[FileRecord, list[str]]:
     """Returns the file's record, and the ids of DAGs that it no longer defines."""
     try:
-        _check_names(path, loaded)
+        check_names(path, loaded)
         with db.connection.begin_nested():  # what the database refuses is this file's error, and not the step's
             return _record(db, path, loaded, values, now)
     except (UserError, DataError) as fault:
@@ -37,7 +37,7 @@ def record(db: Db, path: str, loaded: Loaded, values: Mapping[str, str], now: da
     return _record(db, path, Loaded(error=error, digest=loaded.digest, reads=reads), values, now)
 
 
-def _check_names(path: str, loaded: Loaded) -> None:
+def check_names(path: str, loaded: Loaded) -> None:
     if not dags.path_fits(path):
         raise UserError(f"Its path is over {MAX_PATH} bytes long. Shorten it.")
     for spec in loaded.dags:

@@ -1,7 +1,7 @@
 """Work that needs a DAG file's code, and so a process outside the scheduler, and the results that come back."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -18,6 +18,8 @@ class _Tagged(Struct, tag=True, omit_defaults=True):
 
 class Load(_Tagged):
     """Describe the DAGs of a file. Gives `Loaded`."""
+
+    inspect: bool = False  # also look for what would fail once they run
 
 
 class Launch(_Tagged):
@@ -101,6 +103,19 @@ class LoadError(Struct, omit_defaults=True):
     trace: str = ""
 
 
+class Finding(Struct, frozen=True, kw_only=True):
+    """Something that deploying a file would do, or that would go wrong with it."""
+
+    level: Literal["error", "warning", "change"]
+    kind: str
+    text: str
+    file: str = ""
+    line: int | None = None
+    dag_id: str | None = None
+    task_id: str | None = None
+    facts: dict[str, Any] = {}
+
+
 class FileRecord(Struct, kw_only=True):
     """What the store keeps of a file's latest evaluation."""
 
@@ -121,6 +136,7 @@ class Loaded(_Tagged):
     digest: str = ""
     reads: Reads = Reads()
     libraries: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 class Outcome(_Tagged):

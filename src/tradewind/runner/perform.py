@@ -47,7 +47,13 @@ _Stream = io.FileIO.__mro__[-2]  # the C base of all streams, which is much quic
 def perform(job: Job, evaluation: Evaluation, hold: Callable[[Outcome], None]) -> Result:
     work = job.work
     if isinstance(work, Load):
-        return evaluation.describe()
+        loaded = evaluation.describe()
+        if work.inspect:
+            from tradewind.runner.inspection import inspect
+
+            with Interruptible("Rendering took longer than dagbag_import_timeout allows."):
+                loaded.findings = inspect(evaluation.dags, loaded)
+        return loaded
     assert not isinstance(work, Watch)
     dag = find_dag(job, evaluation)
     if isinstance(dag, NotStarted):

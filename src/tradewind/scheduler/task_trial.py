@@ -18,8 +18,8 @@ from tradewind.model import naming, values
 from tradewind.model import requests as ask
 from tradewind.model.errors import NotFoundError, UserError
 from tradewind.model.jobs import Launch, ManualSlot, Outcome, Watch
-from tradewind.model.records import UNMAPPED, Payload, Run, XCom
-from tradewind.model.spec import DagSpec, length_of
+from tradewind.model.records import UNMAPPED, DagRecord, Payload, Run, XCom
+from tradewind.model.spec import DagSpec, TaskSpec, length_of
 from tradewind.model.states import RunState, RunType, TaskState
 from tradewind.runner import interruptions
 from tradewind.runner.attempt import render, run_attempt
@@ -30,7 +30,8 @@ from tradewind.sdk import dagfile, site
 from tradewind.sdk.dag import DAG
 from tradewind.sdk.describe import describe
 from tradewind.service import files, lookup
-from tradewind.service.requests import answer, answer_alone
+from tradewind.service.replay import Attempt, History
+from tradewind.service.requests import KeepingVariables, answer, answer_alone
 from tradewind.store import runs, tasks
 from tradewind.store.database import Store
 
@@ -56,14 +57,33 @@ def try_task(
             operator.params.update(params)
         if post_mortem:
             operator.on_failure_callback = [_debug]
-        log_to_stdout()
-        interruptions.install()
-        while True:
-            with time_limit(lookup.task(describe(dag), task_id).execution_timeout), interruptions.Interruptible(""):
-                outcome = run_attempt(dag, launch, lambda _: None)
-            if outcome.state not in (TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE):
-                return outcome
-            _wait(dag, launch, outcome)
+        return _see_through(dag, launch, timed=not post_mortem)
+
+
+def replay_task(store: Store, attempt: Attempt, *, folder: Path | None = None, post_mortem: bool = False) -> Outcome:
+    """Run a past attempt with today's code. Its callbacks and emails are left out: they would announce it as real."""
+    launch = attempt.launch
+    record, _ = _defined(store, launch.run.dag_id, launch.task.task_id, launch.task.map_index, folder)
+    sandbox = _Sandbox(store, attempt.ask)
+    with site.connected(KeepingVariables(sandbox)):
+        dag = dagfile.evaluate(record.path)[launch.run.dag_id]
+        operator, sandbox.launch = dag.get_task(launch.task.task_id), launch
+        operator.email = operator.on_execute_callback = operator.on_success_callback = []
+        operator.on_skipped_callback = []
+        operator.on_failure_callback = operator.on_retry_callback = [_debug] if post_mortem else []
+        return _see_through(dag, launch, timed=not post_mortem)
+
+
+def _see_through(dag: DAG, launch: Launch, *, timed: bool) -> Outcome:
+    log_to_stdout()
+    interruptions.install()
+    timeout = lookup.task(describe(dag), launch.task.task_id).execution_timeout if timed else None
+    while True:
+        with time_limit(timeout), interruptions.Interruptible(""):
+            outcome = run_attempt(dag, launch, lambda _: None)
+        if outcome.state not in (TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE):
+            return outcome
+        _wait(dag, launch, outcome)
 
 
 def render_task(
@@ -109,9 +129,10 @@ class WithoutEffect:
 class _Sandbox:
     """A site backend that keeps the task's own XComs to itself."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, history: site.Backend | None = None) -> None:
         self.launch: Launch | None = None
         self._store = store
+        self._history = history
         self._pretend = WithoutEffect(store)
         self._pushed: dict[str, Payload] = {}
         self._chunks: dict[tuple[str, int], str] = {}
@@ -131,14 +152,19 @@ class _Sandbox:
             case _ if pretended := self._pretend.found(request):
                 return pretended
             case _:
-                return answer_alone(self._store, request, self.launch.task if self.launch else None)
+                return self._read(request)
         return None
+
+    def _read(self, request: ask.Request[Any]) -> Any:
+        if self._history and isinstance(request, History):
+            return self._history(request)
+        return answer_alone(self._store, request, self.launch.task if self.launch else None)
 
     def _xcoms(self, request: ask.GetXComs, launch: Launch) -> list[XCom]:
         run, task = launch.run, launch.task
         own = (run.dag_id, run.run_id, task.task_id)
         if (request.dag_id, request.run_id, *(request.task_ids or ())) != own or request.include_prior_dates:
-            found: list[XCom] = answer_alone(self._store, request)
+            found: list[XCom] = self._read(request)
             return found
         place = {"dag_id": run.dag_id, "run_id": run.run_id, "task_id": task.task_id}
         return [
@@ -155,18 +181,26 @@ class _Sandbox:
         ]
 
 
-@contextmanager
-def _prepared(
-    store: Store, dag_id: str, task_id: str, when: str | datetime | None, map_index: int, folder: Path | None
-) -> Iterator[tuple[DAG, Launch]]:
+def _defined(
+    store: Store, dag_id: str, task_id: str, map_index: int, folder: Path | None
+) -> tuple[DagRecord, TaskSpec]:
     with files.holding(store, dag_id, folder) as source, source.read() as db:
         record = lookup.present_dag(db, dag_id)
-    spec, sandbox = lookup.task(record.spec, task_id), _Sandbox(store)
+    spec = lookup.task(record.spec, task_id)
     if (spec.expand is None) != (map_index == UNMAPPED):
         raise UserError(
             f"Task {task_id!r} is {'not mapped: give no' if spec.expand is None else 'mapped: give a'} map index."
         )
     compat.install()
+    return record, spec
+
+
+@contextmanager
+def _prepared(
+    store: Store, dag_id: str, task_id: str, when: str | datetime | None, map_index: int, folder: Path | None
+) -> Iterator[tuple[DAG, Launch]]:
+    record, spec = _defined(store, dag_id, task_id, map_index, folder)
+    sandbox = _Sandbox(store)
     with site.connected(sandbox):
         dag = dagfile.evaluate(record.path)[dag_id]
         run = _run(store, dag, record.spec, when)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +15,7 @@ from tradewind.executors.local import LocalExecutor
 from tradewind.model.errors import UserError
 from tradewind.model.jobs import Job
 from tradewind.runner.messages import Orders, Question, Reply, Report, ToScheduler
+from tradewind.sdk.site import Backend
 from tradewind.service.requests import answer_alone
 from tradewind.store.database import Store
 
@@ -31,8 +33,8 @@ def reply_to(question: Question, answer: Callable[[], Any]) -> Reply:
 
 
 class Errands:
-    def __init__(self, store: Store, executor: LocalExecutor) -> None:
-        self._store = store
+    def __init__(self, answer: Backend, executor: LocalExecutor) -> None:
+        self._answer = answer
         self._executor = executor
         self._reports: asyncio.Queue[Report | None] = asyncio.Queue()
         executor.connect(0, self._received)
@@ -54,17 +56,17 @@ class Errands:
 
     def _received(self, message: ToScheduler | None) -> None:
         if isinstance(message, Question):
-            self._executor.send(reply_to(message, lambda: answer_alone(self._store, message.request)))
+            self._executor.send(reply_to(message, lambda: self._answer(message.request)))
         elif message is None or isinstance(message, Report):
             self._reports.put_nowait(message)
 
 
 @asynccontextmanager
-async def errands(store: Store) -> AsyncIterator[Errands]:
-    """What the jobs ask of the site is answered from `store`."""
+async def errands(store: Store, answer: Backend | None = None) -> AsyncIterator[Errands]:
+    """What the jobs ask of the site is answered from `store`, unless there is another `answer`."""
     with TemporaryDirectory(prefix="tradewind-") as scratch:
         executor = LocalExecutor(store.settings, Path(scratch), private=True)
         try:
-            yield Errands(store, executor)
+            yield Errands(answer or partial(answer_alone, store), executor)
         finally:
             executor.close()

@@ -1,6 +1,7 @@
 """The site's side of the task protocol."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -31,6 +32,26 @@ def answer_alone(store: Store, request: ask.Request[Any], asker: Asker = None) -
     """Answer in a transaction of its own."""
     with store.write() if isinstance(request, WRITES) else store.read() as db:
         return answer(db, request, asker)
+
+
+class KeepingVariables:
+    """Answers as `backend` does, but keeps to itself the Variables that are set or deleted."""
+
+    def __init__(self, backend: Callable[[ask.Request[Any]], Any]) -> None:
+        self._backend = backend
+        self._changed: dict[str, str | None] = {}
+
+    def __call__(self, request: ask.Request[Any]) -> Any:
+        match request:
+            case ask.SetVariable(key, value):
+                self._changed[key] = value
+                return None
+            case ask.DeleteVariable(key):
+                existed, self._changed[key] = self(ask.GetVariable(key)) is not None, None
+                return existed
+            case ask.GetVariable(key) if key in self._changed:
+                return self._changed[key]
+        return self._backend(request)
 
 
 def answer(db: Db, request: ask.Request[Any], asker: Asker) -> Any:
