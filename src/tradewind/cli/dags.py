@@ -19,6 +19,7 @@ from tradewind.service import lookup, slots
 from tradewind.service.runs import remove_logs
 from tradewind.store import dags as stored
 from tradewind.store.database import Store
+from tradewind.store.imported import NOT_IMPORTED
 
 _SLOT_FIELDS = ("logical_date", "data_interval.start", "data_interval.end", "run_after")
 _LISTED = 5
@@ -46,10 +47,12 @@ dags.add_command(drawing.show)
 def list_dags(columns: str | None, subdir: Path | None, output: str) -> None:
     """List the DAGs."""
     with site.dags_in(subdir) as store, store.read() as db:
-        rows = [_details(record) for record in stored.outlines(db) if record.present]
-        failed = stored.failed_files(db)
+        records = [record for record in stored.outlines(db) if record.present]
+        rows, failed = [_details(record) for record in records], stored.failed_files(db)
     bundle = " bundle_name bundle_version" if store.settings.dialect == 3 else ""
     show(pick(rows, columns or f"dag_id fileloc owners is_paused{bundle}"), output)
+    if held := sum(record.pause_reason == NOT_IMPORTED for record in records):
+        note(f"{count(held, 'DAG')} started paused. {NOT_IMPORTED}")
     if failed:
         note(f"{count(len(failed), 'file')} could not be loaded. See `tradewind dags list-import-errors`.")
 
@@ -205,6 +208,8 @@ def _chosen(store: Store, dag_id: str, by_regex: bool, verb: str, yes: bool) -> 
 def _skips(preview: dag_service.Unpausing, skip_missed: bool, *, ask: bool) -> bool:
     """Say what unpausing starts, and return whether the missed runs are to be skipped."""
     dag_id = preview.record.spec.dag_id
+    if preview.record.pause_reason:
+        note(f"{dag_id} was paused for a reason. {preview.record.pause_reason}")
     if preview.waiting:
         note(f"{dag_id}: {count(len(preview.waiting), 'unfinished run')} will carry on.")
     if not preview.missed and not preview.more:

@@ -107,7 +107,9 @@ def note_obstacles(db: Db, record: DagRecord, *, despite_pause: bool = False) ->
     from tradewind.service.snapshot import living_leader
 
     dag_id = record.spec.dag_id
-    if record.paused and not despite_pause:
+    if record.pause_reason:
+        note(f"DAG {dag_id!r} is paused. {record.pause_reason}")
+    elif record.paused and not despite_pause:
         note(f"DAG {dag_id!r} is paused, so nothing runs until `tradewind dags unpause {dag_id}`.")
     if record.broken:
         note(f"{record.path} does not load, so nothing runs until it does. See `tradewind dags list-import-errors`.")

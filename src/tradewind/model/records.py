@@ -20,6 +20,7 @@ class DagRecord(Struct, kw_only=True):
     path: str
     version: int
     paused: bool = False
+    pause_reason: str | None = None  # where it was not a person who paused it
     present: bool = True  # its file exists and still defines it
     broken: bool = False  # its file does not load, so `spec` is from the last time that it did
     last: Interval | None = None  # how far its schedule has got

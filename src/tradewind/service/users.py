@@ -1,5 +1,7 @@
 """Users and their passwords. A hash takes tens of milliseconds, so make it before the transaction that stores it."""
 
+import hashlib
+import re
 import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -16,6 +18,7 @@ from tradewind.store import logins, users
 from tradewind.store.database import Db, Store
 
 _hasher = PasswordHasher()
+_AIRFLOW_HASH = re.compile(r"(?:pbkdf2:(sha256|sha512):(\d+)|scrypt:(\d+):(\d+):(\d+))\$(\w+)\$([0-9a-f]+)")
 
 
 class Profile(NamedTuple):
@@ -41,10 +44,22 @@ def password_matches(password_hash: str | None, password: str) -> bool:
     if password_hash is None:
         _hasher.hash(password)
         return False
+    if found := _AIRFLOW_HASH.fullmatch(password_hash):
+        name, rounds, n, r, p, salt, expected = found.groups()
+        if name:
+            key = hashlib.pbkdf2_hmac(name, password.encode(), salt.encode(), int(rounds))
+        else:
+            key = hashlib.scrypt(password.encode(), salt=salt.encode(), n=int(n), r=int(r), p=int(p), maxmem=2**30)
+        return secrets.compare_digest(key.hex(), expected)
     try:
         return _hasher.verify(password_hash, password)
     except VerificationError:
         return False
+
+
+def is_airflow_hash(text: str) -> bool:
+    """Whether it is of a kind that Airflow makes, with which an imported user can still log in."""
+    return bool(_AIRFLOW_HASH.fullmatch(text))
 
 
 def random_password() -> str:

@@ -22,13 +22,17 @@ def create(db: Db, run: Run, task: TaskInstance, key: str, text: str) -> None:
     lookup.check_name("an XCom key", key)
     if _find(db, run, task, key):
         raise ConflictError(f"Task {task.task_id!r} already has an XCom {key!r} in run {run.run_id!r}.")
-    value = Payload(text)
-    if len(text) > INLINE_SIZE:
-        blob, starts = uuid4().hex, range(0, len(text), CHUNK_SIZE)
-        for number, start in enumerate(starts):
-            xcoms.put_chunk(db, task, PutChunk(blob, number, text[start : start + CHUNK_SIZE]))
-        value = Payload(blob=blob, chunks=len(starts))
-    xcoms.put(db, [(task, key, value)], datetime.now(UTC))
+    xcoms.put(db, [(task, key, payload(db, task, text))], datetime.now(UTC))
+
+
+def payload(db: Db, task: TaskInstance, text: str) -> Payload:
+    """Stores the chunks of a value that is too big for one row."""
+    if len(text) <= INLINE_SIZE:
+        return Payload(text)
+    blob, starts = uuid4().hex, range(0, len(text), CHUNK_SIZE)
+    for number, start in enumerate(starts):
+        xcoms.put_chunk(db, task, PutChunk(blob, number, text[start : start + CHUNK_SIZE]))
+    return Payload(blob=blob, chunks=len(starts))
 
 
 def delete(db: Db, run: Run, task: TaskInstance, key: str) -> None:

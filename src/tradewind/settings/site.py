@@ -1,5 +1,7 @@
 """The settings that Tradewind's own parts use, checked and typed."""
 
+import os
+import re
 import sys
 from collections.abc import Callable
 from functools import cached_property
@@ -62,6 +64,11 @@ class Settings(Conf):
     def state_folder(self) -> Path:
         """For the default database, the generated key and the files of running processes."""
         return self.home / ".tradewind"
+
+    @cached_property
+    def airflow_file(self) -> Path:
+        """Where an Airflow with the same home keeps its database unless told otherwise."""
+        return self.home / "airflow.db"
 
     @cached_property
     def dags_folder(self) -> Path:
@@ -298,6 +305,16 @@ class Settings(Conf):
                 elif not is_generated((section, key), found.value):
                     ignored.append(Ignored(section, key, found.origin))
         return ignored
+
+    def save(self, section: str, key: str, value: object) -> None:
+        """Set a key that has no value yet in `tradewind.cfg`, keeping the file's comments."""
+        self.write_default_config()
+        path = Path(os.environ.get("TRADEWIND_CONFIG") or self.home / "tradewind.cfg").expanduser()
+        path.touch(mode=0o600)
+        text = re.sub(rf"(?im)^{key}[ \t]*[=:][ \t]*$", "", path.read_text(encoding="utf-8-sig"))
+        text, found = re.subn(rf"(?im)^\[{section}\].*", rf"\g<0>\n{key} = {value}", text, count=1)
+        path.write_text(text if found else f"{text}\n[{section}]\n{key} = {value}\n", encoding="utf-8")
+        self.set(section, key, value)
 
     def write_default_config(self) -> Path | None:
         """Write a short `tradewind.cfg` if the site has no configuration file, and return its path."""

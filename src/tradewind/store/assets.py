@@ -45,7 +45,7 @@ def publish(db: Db, news: AssetUpdate, now: datetime, source: tuple[Run, TaskIns
         .where(consumer.c.key.in_([news.asset.uri, news.asset.name, *news.aliases]), dag.c.present, ~dag.c.paused)
     )
     for dag_id, ref in db.execute(waiting).all():
-        if _refers_to(ref, news.asset, news.aliases):
+        if refers_to(ref, news.asset, news.aliases):
             db.execute(insert(delivery), {"dag_id": dag_id, "event": key[0], "asset": ref})
             db.post(AssetsArrived(dag_id))
     return int(key[0])
@@ -85,10 +85,10 @@ def events_of(db: Db, ref: AssetRef) -> list[AssetEvent]:
     else:
         candidates = event.c.name == ref.name
     found = db.all(AssetEvent, select(event).where(candidates).order_by(event.c.id))
-    return [each for each in found if _refers_to(ref, AssetRef(each.name, each.uri), each.aliases)]
+    return [each for each in found if refers_to(ref, AssetRef(each.name, each.uri), each.aliases)]
 
 
-def _refers_to(ref: AssetRef, asset: AssetRef, aliases: tuple[str, ...]) -> bool:
+def refers_to(ref: AssetRef, asset: AssetRef, aliases: tuple[str, ...]) -> bool:
     if ref.alias:
         return ref.name in aliases
     return ref.uri == asset.uri if ref.uri else ref.name == asset.name

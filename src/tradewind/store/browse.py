@@ -26,7 +26,7 @@ def _of_last_run(column: ColumnElement[Any]) -> ColumnElement[Any]:
 LAST_RUN_STATE = _of_last_run(run.c.state)
 IN_TROUBLE = dag.c.broken | LAST_RUN_STATE.is_not_distinct_from(RunState.FAILED)
 
-_DAG_FIELDS = ("path", "version", "paused", "present", "broken", "last", "next")
+_DAG_FIELDS = ("path", "version", "paused", "pause_reason", "present", "broken", "last", "next")
 _DAGS = Listing(
     select(dag.c.outline, *dag.c[_DAG_FIELDS]),
     {

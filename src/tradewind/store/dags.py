@@ -1,5 +1,6 @@
 """DAG files, DAGs and their versions."""
 
+import logging
 from collections.abc import Collection, Mapping
 from datetime import datetime
 from hashlib import sha256
@@ -12,11 +13,14 @@ from tradewind.model.notices import DagChanged
 from tradewind.model.records import DagRecord
 from tradewind.model.schedules import Interval, Slot
 from tradewind.model.spec import DagSpec
-from tradewind.store import assets, roles
+from tradewind.store import assets, imported, roles
 from tradewind.store.database import Db
 from tradewind.store.tables import MAX_PATH, dag, file, label, source, version
 
+log = logging.getLogger(__name__)
+
 _STATUS = [dag.c.path, dag.c.version, dag.c.paused, dag.c.present, dag.c.broken, dag.c.last, dag.c.next]
+_STATUS += [dag.c.pause_reason]
 _WHOLE = select(version.c.spec, *_STATUS).join_from(
     dag, version, and_(version.c.dag_id == dag.c.dag_id, version.c.number == dag.c.version)
 )
@@ -74,9 +78,11 @@ def put(db: Db, path: str, spec: DagSpec, identity: str, source_digest: str, now
     if old:
         db.execute(update(dag).where(dag.c.dag_id == spec.dag_id), status)
     else:
-        db.execute(
-            insert(dag), {"dag_id": spec.dag_id, "paused": spec.paused_at_creation and not spec.parent, **status}
-        )
+        status["paused"] = spec.paused_at_creation and not spec.parent
+        if not spec.parent and imported.lacks_history(db, spec.dag_id):
+            status |= {"paused": True, "pause_reason": imported.NOT_IMPORTED}
+            log.warning("DAG %r starts paused. %s", spec.dag_id, imported.NOT_IMPORTED)
+        db.execute(insert(dag), {"dag_id": spec.dag_id, **status})
     _put_labels(db, spec.dag_id, tags=spec.tags, owners=spec.owners)
     if spec.assets != (old.spec.assets if old else None):
         assets.subscribe(db, spec.dag_id, spec.assets)
@@ -97,8 +103,8 @@ def defined_by(db: Db, paths: Collection[str]) -> list[tuple[str, str]]:
     return [(row.path, row.dag_id) for row in db.execute(query)]
 
 
-def set_paused(db: Db, dag_id: str, paused: bool) -> None:
-    _change(db, dag.c.dag_id == dag_id, paused=paused)
+def set_paused(db: Db, dag_id: str, paused: bool, reason: str | None = None) -> None:
+    _change(db, dag.c.dag_id == dag_id, paused=paused, pause_reason=reason)
 
 
 def set_last(db: Db, dag_id: str, last: Interval) -> None:
@@ -133,6 +139,7 @@ def remove(db: Db, dag_id: str) -> None:
     _put_labels(db, dag_id)
     assets.subscribe(db, dag_id, None)
     roles.put_grants(db, dag_id, {})
+    imported.forget_history(db, dag_id)
     db.post(DagChanged(dag_id))
 
 

@@ -73,10 +73,10 @@ def in_play(db: Db, dag_id: str | None = None) -> list[Run]:
     return active + [each for each in ended if each and dag_id in (None, each.dag_id)]
 
 
-def add(db: Db, record: Run) -> None:
+def add(db: Db, record: Run, airflow_stamp: str | None = None) -> None:
     """Insert the run, and give it its `pk`."""
     _check_size(db, record)
-    key = db.execute(_INSERT, _row(record)).inserted_primary_key
+    key = db.execute(_INSERT, _row(record) | {"airflow_stamp": airflow_stamp}).inserted_primary_key
     assert key is not None
     record.pk = key[0]
     db.post(RunChanged(record.pk))

@@ -62,6 +62,21 @@ def run_migrations(db: Db) -> None:
     views.create(db)
 
 
+def default_pool(settings: Settings) -> Pool:
+    return Pool(DEFAULT_POOL, settings.default_pool_slots, "Default pool")
+
+
+def default_connections(settings: Settings) -> list[ConnectionRecord]:
+    return [
+        ConnectionRecord(conn_id="aws_default", conn_type="aws"),
+        ConnectionRecord(conn_id="fs_default", conn_type="fs", extra='{"path": "/"}'),
+        ConnectionRecord(conn_id="google_cloud_default", conn_type="google_cloud_platform", schema="default"),
+        ConnectionRecord(
+            conn_id="sqlite_default", conn_type="sqlite", host=str(settings.state_folder / "sqlite_default.db")
+        ),
+    ]
+
+
 def _revision(db: Db) -> str | None:
     found = db.execute(select(_stamp)).scalar() if inspect(db.connection).has_table(_stamp.name) else None
     if found and found > HEAD:
@@ -77,13 +92,6 @@ def _create(db: Db) -> None:
     db.execute(insert(tables.site).values(id=1, revision=0, idle_revisions=0, outside_revisions=0, generation=0))
     keys.accept(db)
     settings = db.store.settings
-    pools.put(db, Pool(DEFAULT_POOL, settings.default_pool_slots, "Default pool"))
-    for connection in [
-        ConnectionRecord(conn_id="aws_default", conn_type="aws"),
-        ConnectionRecord(conn_id="fs_default", conn_type="fs", extra='{"path": "/"}'),
-        ConnectionRecord(conn_id="google_cloud_default", conn_type="google_cloud_platform", schema="default"),
-        ConnectionRecord(
-            conn_id="sqlite_default", conn_type="sqlite", host=str(settings.state_folder / "sqlite_default.db")
-        ),
-    ]:
+    pools.put(db, default_pool(settings))
+    for connection in default_connections(settings):
         secrets.put_connection(db, connection)

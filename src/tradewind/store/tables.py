@@ -119,6 +119,7 @@ dag = Table(
     _required("version", BigInteger),
     _required("outline", Json(DagSpec)),  # the spec without its tasks, for lists
     _required("paused", Boolean),
+    Column("pause_reason", Text),
     _required("present", Boolean),
     _required("broken", Boolean),
     Column("last", Json(Interval)),
@@ -181,6 +182,7 @@ run = Table(
     Column("ends_as", Choice(RunState)),
     _required("missed_deadlines", Names),
     _required("date", Instant),  # `Run.date`, so that one index orders a DAG's runs
+    Column("airflow_stamp", Digest),  # how it stood when it was imported from Airflow, or handed back
     UniqueConstraint("dag_id", "run_id", name="tw_run_by_id"),
     UniqueConstraint("dag_id", "logical_date", name="tw_run_by_logical_date"),
     Index("tw_run_by_dag", "dag_id", "pk"),
@@ -332,8 +334,19 @@ asset_delivery = Table(
     _required("event", BigInteger),
     _required("asset", Json(AssetRef)),
     Column("run", BigInteger),
+    Column("airflow_id", BigInteger),  # of an event that was imported
     Index("tw_asset_delivery_by_run", "run", "dag_id"),
     Index("tw_asset_delivery_by_event", "event"),
+)
+
+# Each DAG, Connection, Variable, pool, role and user that an import from Airflow has seen.
+imported = Table(
+    "tw_imported",
+    metadata,
+    Column("kind", Text(32), primary_key=True),
+    Column("name", Name, primary_key=True),
+    _required("there", Digest),
+    _required("here", Digest),
 )
 
 # Users and roles are found in any case: `key` is the name, case-folded.

@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("event", sa.BigInteger(), nullable=False),
         sa.Column("asset", Text(), nullable=False),
         sa.Column("run", sa.BigInteger()),
+        sa.Column("airflow_id", sa.BigInteger()),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("tw_asset_delivery_by_event", "tw_asset_delivery", ["event"])
@@ -117,6 +118,7 @@ def upgrade() -> None:
         sa.Column("version", sa.BigInteger(), nullable=False),
         sa.Column("outline", Text(), nullable=False),
         sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("pause_reason", Text()),
         sa.Column("present", sa.Boolean(), nullable=False),
         sa.Column("broken", sa.Boolean(), nullable=False),
         sa.Column("last", Text()),
@@ -148,6 +150,14 @@ def upgrade() -> None:
         sa.Column("error", Text()),
         sa.Column("loaded_at", Instant(), nullable=False),
         sa.PrimaryKeyConstraint("path"),
+    )
+    op.create_table(
+        "tw_imported",
+        sa.Column("kind", Text(32), nullable=False),
+        sa.Column("name", Text(250), nullable=False),
+        sa.Column("there", Text(64), nullable=False),
+        sa.Column("here", Text(64), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "name"),
     )
     op.create_table(
         "tw_inbox",
@@ -265,6 +275,7 @@ def upgrade() -> None:
         sa.Column("ends_as", Text(32)),
         sa.Column("missed_deadlines", Text(), nullable=False),
         sa.Column("date", Instant(), nullable=False),
+        sa.Column("airflow_stamp", Text(64)),
         sa.PrimaryKeyConstraint("pk"),
         sa.UniqueConstraint("dag_id", "logical_date", name="tw_run_by_logical_date"),
         sa.UniqueConstraint("dag_id", "run_id", name="tw_run_by_id"),

@@ -1,0 +1,1 @@
+"""Moving from Airflow, and back."""

@@ -1,0 +1,1 @@
+"""Reading Airflow's own database. Nothing here writes to it."""
