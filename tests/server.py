@@ -21,7 +21,7 @@ def address(site, process, known=0):
 
     def printed():
         assert process.poll() is None, site.output()
-        return re.findall(r"Listening on (\S+)", site.output())[known:]
+        return re.findall(r'Listening on ([^\s"]+)', site.output())[known:]
 
     return site.wait(printed)[0]
 

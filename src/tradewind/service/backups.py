@@ -12,6 +12,8 @@ from tradewind.service.site import refuse_while_scheduling
 from tradewind.store import copies, dags, schema, site
 from tradewind.store.database import Store
 
+_RESTORED = "The database was restored from a backup, which lacks the runs that came after it."
+
 
 def back_up(store: Store, path: Path) -> None:
     """The file appears whole and checked, or not at all. Only its owner can read it."""
@@ -73,7 +75,7 @@ def restore(store: Store, path: Path | None, *, pause: bool) -> list[str]:
         # The backup does not know of the runs that came after it, so their schedules would make them again.
         paused = [each.spec.dag_id for each in dags.outlines(db) if pause and not (each.paused or each.spec.parent)]
         for dag_id in paused:
-            dags.set_paused(db, dag_id, True)
+            dags.set_paused(db, dag_id, True, _RESTORED)
         # Those runs' logs are still there, under the numbers that new runs would get.
         copies.number_runs_after(db, max([last_run, *log_folders(store.settings)]))
     return paused
@@ -91,7 +93,9 @@ def _tools(store: Store, path: Path) -> tuple[str, str]:
             f"pg_dump {address} --format=custom --table='tw_*' --file={file} {name}",
             f"pg_restore {address} --clean --if-exists --no-owner --single-transaction --dbname={name} {file}",
         )
+    with store.read() as db:  # loading a dump must not take anyone else's tables back in time
+        chosen = " ".join([name, *(copies.own_tables(db) if copies.foreign_tables(db) else ())])
     return (
-        f"mysqldump {address} --password --single-transaction --no-tablespaces {name} > {file}",
+        f"mysqldump {address} --password --single-transaction --no-tablespaces {chosen} > {file}",
         f"mysql {address} --password {name} < {file}",
     )

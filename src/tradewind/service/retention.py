@@ -18,7 +18,8 @@ from tradewind.settings import Settings
 from tradewind.store import dags, retention, runs, tables
 from tradewind.store.database import Db, Store
 
-_PAGE = 500
+_PAGE = 100  # runs
+_ROWS = 1000
 _TURN = 0.05  # seconds for which it holds the write lock, and then leaves it to others
 
 # A run looks back to the last run of each kind: for `depends_on_past`, or for `prev_start_date_success` and the like.
@@ -45,7 +46,7 @@ def clean(
         ids = [0]
         while dag_ids is None:
             with store.read() as db:
-                if not (ids := retention.old_rows(db, table, before, ids[-1], _PAGE)):
+                if not (ids := retention.old_rows(db, table, before, ids[-1], _ROWS)):
                     break
             if not dry_run:
                 with store.write() as db:
@@ -57,7 +58,7 @@ def clean(
 def clean_logs(store: Store, before: datetime, *, dry_run: bool = False) -> Iterator[Counter[str]]:
     """The logs of runs that ended before then, and any as old whose run has gone."""
     folders = iter(log_folders(store.settings).items())
-    while page := dict(islice(folders, _PAGE)):
+    while page := dict(islice(folders, _ROWS)):
         with store.read() as db:
             spared = retention.in_use(db, list(page), before)
         for pk in page.keys() - spared:

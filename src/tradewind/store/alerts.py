@@ -40,7 +40,7 @@ def unsent(db: Db, destination: str) -> list[Alert]:
 
 
 def count_unsent(db: Db) -> int:
-    return db.execute(select(func.count()).where(~alert.c.sent)).scalar_one()
+    return db.execute(select(func.count()).where(~alert.c.sent)).scalar() or 0
 
 
 def change(db: Db, destination: str, keys: Collection[str], **values: object) -> None:

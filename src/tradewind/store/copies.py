@@ -50,6 +50,12 @@ def foreign_tables(db: Db) -> list[str]:
     return [name for name in inspect(db.connection).get_table_names() if not name.startswith("tw_")]
 
 
+def own_tables(db: Db) -> list[str]:
+    """With the views."""
+    found = inspect(db.connection)
+    return [name for name in (*found.get_table_names(), *found.get_view_names()) if name.startswith("tw_")]
+
+
 def count_on_from(db: Db, revision: int, generation: int) -> None:
     """A supervisor that outlived the restore remembers these numbers, and takes lower ones to be out of date."""
     db.execute(update(site).values(revision=site.c.revision + revision, generation=site.c.generation + generation))

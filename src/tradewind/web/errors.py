@@ -31,7 +31,7 @@ def api_version(scope: Scope) -> Literal[1, 2]:
 
 
 def _is_for_people(scope: Scope) -> bool:
-    return not route_path(scope).startswith(("/api/", "/auth/", "/execution/"))
+    return not route_path(scope).startswith(("/api/", "/auth/", "/execution/", "/metrics"))
 
 
 def _is_navigation(request: Request) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from tradewind.engine.engine import Engine
 from tradewind.model.jobs import FileRecord
@@ -140,8 +140,7 @@ def _dag(db: Db, dag_id: str) -> list[DagSpec]:
 
 
 def _page(run: Run) -> str:
-    """In a query, where any run id is safe."""
-    return f"/dags/{quote(run.dag_id)}/grid?{urlencode({'dag_run_id': run.run_id})}"
+    return f"/dags/{quote(run.dag_id)}/runs/{quote(run.run_id, safe=':')}"
 
 
 def _some(parts: list[str], separator: str) -> str:
