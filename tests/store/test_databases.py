@@ -37,6 +37,7 @@ from tradewind.store import (
     secrets,
     tables,
     trends,
+    views,
 )
 from tradewind.store import site as site_row
 from tradewind.store.listing import Filter, Window
@@ -240,6 +241,7 @@ def test_the_migrations_build_the_schema_beside_airflows_tables_and_a_reset_leav
     store = site.store
     fresh = layout()
     with store.restructuring() as db:
+        views.drop(db)
         tables.metadata.drop_all(db.connection)
         db.connection.exec_driver_sql("DROP TABLE tw_schema")
         db.connection.exec_driver_sql("CREATE TABLE alembic_version (version_num varchar(32))")
