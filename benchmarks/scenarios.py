@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 import psutil
 
-from benchmarks import browser
+from benchmarks import browser, importing
 from benchmarks.client import Client
 from benchmarks.runs import Run
 from benchmarks.systems.base import PATIENCE, BenchmarkError, System
@@ -235,6 +235,22 @@ class Plan(Scenario):
         return figures
 
 
+@dataclass(frozen=True)
+class Import(Scenario):
+    """`import-airflow`, first of a tenth of the history and then of all of it, each into a new site. It runs once."""
+
+    unit = "task instances"
+
+    def measure(self, system: System, runs: int) -> Figures:
+        source = importing.empty_database(system)
+        figures = {}
+        for size, label in ((self.size // 10, " for a tenth"), (self.size, "")):
+            importing.fill(source, self.dag_id, size)
+            seconds, most = importing.timed(system, source, size)
+            figures |= {f"s to import{label}": seconds, f"MB at most{label}": most / 1e6}
+        return figures
+
+
 def _time_command(system: System, runs: int, *arguments: str) -> tuple[Figures, Any]:
     seconds = []
     for _ in range(1 + runs):
@@ -299,6 +315,7 @@ SCENARIOS = {
         Waiting("sensors", "sensors", 5_000, peers=False, state="up_for_reschedule"),
         Requests("api", "history", 50, modules=("stamps", "prompt")),
         Why("why", "doomed", 5_000, peers=False, modules=()),
+        Import("import", "archive", 1_000_000, peers=False, modules=()),
         Plan("plan", "proposal", 1_000, peers=False, modules=()),
         LongLog("api-log", "talker", 800, peers=False),
         Pages("pages", "wall", 5_000, modules=("stamps", "crowd", "layers", "watched")),

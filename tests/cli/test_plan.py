@@ -43,12 +43,14 @@ PROPOSED = {
         import shlex
         from airflow.models.param import Param
         from airflow.providers.http.operators.http import HttpOperator
+        from airflow.providers.ssh.operators.ssh import SSHOperator
         def later():
             from airflow.providers.mongo.hooks.mongo import MongoHook
             return Variable.get('in_code'), Variable.get('optional', default_var=1)
         params = {'name': 'a', 'size': Param(1, type='integer')}
         with DAG('needs', schedule=None, params=params, user_defined_filters={'quote': shlex.quote}):
             HttpOperator(task_id='call', http_conn_id='crm')
+            SSHOperator(task_id='ssh', ssh_conn_id='crm', command='ls {{ dag_run.conf.path }}')
             py('pooled', later, pool='absent')
             for name, command in {
                 'vars': '{{ var.value.one }} {{ var.json.two.x }} {{ conn.db.host }} {{ var.value.from_env }}',
@@ -107,6 +109,24 @@ def test_dags_and_tasks_are_compared_using_the_new_folders_modules(findings):
     assert [each["facts"]["tasks"] for each in findings("tasks_added") + findings("tasks_removed")] == [["c"], ["a"]]
 
 
+def test_files_that_share_a_process_do_not_affect_each_other(site):
+    folder = site.home / "many"
+    (folder / "private").mkdir(parents=True)
+    (folder / "private" / "secret.py").touch()
+    (folder / "names.py").write_text("FREE = ['only']")
+    odd = {
+        1: f"sys.path.append({str(folder / 'private')!r}); import secret",
+        2: "import secret",
+        22: "os.kill(os.getpid(), signal.SIGKILL)",
+    }
+    for number in range(40):
+        source = f"import names\n{odd.get(number, '')}\nwith DAG('d{number}', schedule=None): py(names.FREE.pop())"
+        (folder / f"{number:02}.py").write_text(PREAMBLE + source)
+    plan = json.loads(site.cli("plan", folder, "-o", "json", check=False).stdout)
+    assert [each["file"] for each in plan["findings"] if each["level"] == "error"] == ["02.py", "22.py"]
+    assert plan["dags"] == 38
+
+
 def test_load_errors_name_their_files(findings):
     assert [each["file"] for each in findings("load")] == ["broken.py", "twin.py"]
 
@@ -124,7 +144,7 @@ def test_a_schedule_change_shows_the_next_ds_before_and_after(findings):
 
 def test_catchup_runs_are_counted(findings):
     counts = {each["dag_id"]: (each["facts"]["runs"], each["facts"]["exact"]) for each in findings("catchup")}
-    assert counts == {"daily": (31, True), "custom": (5, True), "moved": (6, True), "minutely": (43200, False)}
+    assert counts == {"daily": (31, True), "custom": (5, True), "moved": (6, True), "minutely": (43201, False)}
 
 
 def test_all_that_is_missing_is_found_at_once(findings):
@@ -138,4 +158,4 @@ def test_only_templates_that_no_run_could_render_are_errors(findings):
 
 
 def test_only_conf_that_reaches_a_shell_unquoted_is_reported(findings):
-    assert {each["task_id"] for each in findings("shell")} == {"conf", "conf_get", "param"}
+    assert {each["task_id"] for each in findings("shell")} == {"conf", "conf_get", "param", "ssh"}

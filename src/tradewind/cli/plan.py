@@ -46,9 +46,9 @@ def plan(folder: Path | None, strict: bool, output: str) -> None:
 
 def _show(title: str, findings: list[Finding]) -> None:
     """What holds for many tasks is said once."""
-    places = defaultdict(list)
+    places = defaultdict[tuple[str, str], list[str]](list)
     for each in findings:
-        places[each.level, each.text] += filter(None, [each.task_id or (each.line and f"line {each.line}")])
+        places[each.level, each.text] += filter(None, [f"line {each.line}" if each.line else each.task_id])
     click.secho(title, bold=True)
     for (level, text), where in places.items():
         click.echo(f"  {click.style(level.ljust(7), fg=_COLOURS[level])}  {f'{listed(where)}: ' * bool(where)}{text}")

@@ -20,6 +20,7 @@ class Load(_Tagged):
     """Describe the DAGs of a file. Gives `Loaded`."""
 
     inspect: bool = False  # also look for what would fail once they run
+    then: tuple[str, ...] = ()  # more files to inspect, as far as the same process is fit for them
 
 
 class Launch(_Tagged):
@@ -137,6 +138,7 @@ class Loaded(_Tagged):
     reads: Reads = Reads()
     libraries: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    then: tuple["Loaded", ...] = ()  # for the first few of `Load.then`
 
 
 class Outcome(_Tagged):

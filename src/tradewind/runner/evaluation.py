@@ -32,6 +32,7 @@ _OWN_CODE = (str(Path(__file__).parents[1]), "<frozen importlib")
 class Evaluation:
     def __init__(self, path: str, client: Client) -> None:
         self.path = path
+        self.client = client
         self.dags: dict[str, DAG] = {}
         self._content = b""
         error = None
@@ -48,6 +49,7 @@ class Evaluation:
         except BaseException as fault:
             error = load_error(fault, path)
         client.hang_up()
+        self.tidy = tracker.changed_nothing()
         shareable = not error and not tracker.drew_randomness and fit_to_fork(before)
         self.summary = Evaluated(digest(self._content), tracker.reads(), time.monotonic() - started, shareable, error)
 

@@ -1,12 +1,14 @@
 """Looking through an evaluated file for what would fail once its tasks run. No task's code is called."""
 
+from __future__ import annotations
+
 import ast
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, partial
 from importlib import import_module
-from typing import Any, Self
+from typing import Any
 
 from jinja2 import TemplateError
 from msgspec.structs import replace
@@ -44,25 +46,25 @@ class _Unknown(str):
 
     uses = 0
 
-    def __call__(self, *_: Any, **__: Any) -> Self:
+    def __call__(self, *_: Any, **__: Any) -> _Unknown:
         _Unknown.uses += 1
         return self
 
-    def __getattr__(self, name: str) -> Self:
+    def __getattr__(self, name: str) -> _Unknown:
         if name.startswith(("_", "jinja_")) or name in ("unsafe_callable", "alters_data"):  # Jinja's own questions
             raise AttributeError(name)
         return self()
 
-    def __getitem__(self, _: Any) -> Self:
+    def __getitem__(self, _: Any) -> _Unknown:
         return self()
 
-    def __iter__(self) -> Iterator[Self]:
+    def __iter__(self) -> Iterator[_Unknown]:
         return iter([self()])
 
     def __contains__(self, _: object) -> bool:
         return True
 
-    def items(self) -> list[tuple[Self, Self]]:
+    def items(self) -> list[tuple[_Unknown, _Unknown]]:
         return [(self(), self)]
 
 
@@ -102,7 +104,7 @@ def _in_task(spec: DagSpec, task: BaseOperator) -> list[Finding]:
         for text in leaves_of(given.get(field)):
             if isinstance(text, str) and (has_markup(text) or task._names_file(text)):
                 rendered[text] = _render(spec, task, field, text, found)
-                if _runs_in_shell(task, field) and _CONF in str(_render(spec, task, field, text, [], True)).lower():
+                if _takes_conf_unquoted(spec, task, field, text):
                     warning = (
                         f"Whoever triggers a run can put commands into {field}, which takes conf or params unquoted. "
                         'Pass the value in env, and write "$NAME".'
@@ -123,9 +125,12 @@ def _arguments(task: BaseOperator) -> dict[str, Any]:
     return task.partial_kwargs | (expanded if isinstance(expanded, dict) else {})
 
 
-def _runs_in_shell(task: BaseOperator, field: str) -> bool:
+def _takes_conf_unquoted(spec: DagSpec, task: BaseOperator, field: str, text: str) -> bool:
     kind = task.operator_class if isinstance(task, MappedOperator) else task
-    return field == "bash_command" or (field != "env" and kind.template_fields_renderers.get(field) == "bash")
+    if field != "bash_command" and kind.template_fields_renderers.get(field) != "bash":
+        return False
+    may_read_conf = task._names_file(text) or any(word in text for word in ("dag_run", "params", "{%", "("))
+    return may_read_conf and _CONF in str(_render(spec, task, field, text, [], hostile=True)).lower()
 
 
 def _render(

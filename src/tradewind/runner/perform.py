@@ -47,13 +47,11 @@ _Stream = io.FileIO.__mro__[-2]  # the C base of all streams, which is much quic
 def perform(job: Job, evaluation: Evaluation, hold: Callable[[Outcome], None]) -> Result:
     work = job.work
     if isinstance(work, Load):
-        loaded = evaluation.describe()
-        if work.inspect:
-            from tradewind.runner.inspection import inspect
+        if not work.inspect:
+            return evaluation.describe()
+        from tradewind.runner.survey import survey
 
-            with Interruptible("Rendering took longer than dagbag_import_timeout allows."):
-                loaded.findings = inspect(evaluation.dags, loaded)
-        return loaded
+        return survey(evaluation, work.then)
     assert not isinstance(work, Watch)
     dag = find_dag(job, evaluation)
     if isinstance(dag, NotStarted):

@@ -81,6 +81,10 @@ class Tracker:
 
         return ask
 
+    def changed_nothing(self) -> bool:
+        """Of the environment and the places that modules are imported from."""
+        return not self._set_variables and sys.path == self._search_path
+
     def depend_on(self, path: str) -> None:
         self._files[path] = fingerprint(path)
 

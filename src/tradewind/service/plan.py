@@ -3,10 +3,11 @@
 import asyncio
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice
+from itertools import count
 from pathlib import Path
 
 from msgspec import Struct
@@ -40,10 +41,11 @@ from tradewind.service.requests import KeepingVariables, answer_alone
 from tradewind.store import assets, dags, pools
 from tradewind.store.database import Store
 
-_AT_ONCE = 4 * (os.cpu_count() or 1)
-_PRELOADED = ("croniter", "tradewind.sdk.jinja", "tradewind.runner.inspection")
-_STEPS = 20_000  # along all schedules together. Beyond its share, a count of runs is estimated.
-_FEWEST_STEPS = 14
+_AT_ONCE = 1 + (os.cpu_count() or 1)
+_BATCH = 30
+_PRELOADED = ("croniter", "jinja2.ext", "tradewind.sdk.jinja", "tradewind.runner.survey")
+_STEPS = 5_000  # along all schedules together. Beyond its share, a count of runs is estimated.
+_FEWEST_STEPS = 5
 _LOAD_FAULTS = {"provider": "needs the provider package", "variable": "Variable .* not exist|VARIABLE_NOT_FOUND"}
 _LOAD_FAULTS["connection"] = "conn_id .* isn't defined"
 
@@ -73,6 +75,7 @@ class _Planning:
         self._store = store
         self._folder = folder
         self._deployed = store.settings.dags_folder
+        self._ids = map(str, count())
         self._now = datetime.now(UTC)
         self._counted: dict[tuple[Schedule, Interval | None, Window], _Due] = {}
         with store.read() as db:
@@ -84,10 +87,7 @@ class _Planning:
         settings, found = self._store.settings, list[Finding]()
         paths = sorted(Scanner(settings, [self._folder]).scan({}).changed)
         async with errands(self._store, KeepingVariables(partial(answer_alone, self._store))) as runner:
-            codes = (Code(path, libraries=_PRELOADED + self._libraries.get(path, ())) for path in paths)
-            jobs = [Job(code.path, code, Load(inspect=True), timeout=settings.import_timeout) for code in codes]
-            results = await _perform(runner, jobs)
-            files = {path: _loaded(path, results[path]) for path in paths}
+            files = await self._load(runner, paths)
             homes = self._homes(files)
             kinds = {(spec.schedule, spec.window) for loaded in files.values() for spec in loaded.dags}
             steps = max(_FEWEST_STEPS, _STEPS // (len(kinds) or 1))
@@ -104,6 +104,27 @@ class _Planning:
                 found += [replace(each, file=self._short(path)) for each in own]
         found += self._removed(homes, {path for path, loaded in files.items() if loaded.error})
         return Plan(str(self._folder), len(files), len(homes), found)
+
+    async def _load(self, runner: Errands, paths: list[str]) -> dict[str, Loaded]:
+        """A process costs more than most files do, so each is offered several, and what it leaves is sent again."""
+        files, sent, unsent = dict[str, Loaded](), dict[str, list[str]](), deque(paths)
+        alone, timeout = set[str](), self._store.settings.import_timeout
+        while unsent or sent:
+            while unsent and len(sent) < _AT_ONCE:
+                path, most = unsent.popleft(), min(_BATCH, len(unsent) // _AT_ONCE)
+                then = tuple(unsent.popleft() for _ in range(0 if path in alone else most))
+                code = Code(path, libraries=_PRELOADED + self._libraries.get(path, ()))
+                job = Job(next(self._ids), code, Load(inspect=True, then=then), timeout=timeout)
+                sent[job.id] = [path, *then]
+                runner.send([job])
+            for report in await runner.reports(60):
+                batch, result = sent.pop(report.job_id), report.result
+                results = [result, *result.then] if isinstance(result, Loaded) else [result] * (len(batch) == 1)
+                if not results:  # any of them may have killed the process
+                    alone.update(batch)
+                files |= {path: _loaded(path, each) for path, each in zip(batch, results, strict=False)}
+                unsent.extendleft(reversed(batch[len(results) :]))
+        return dict(sorted(files.items()))
 
     def _homes(self, files: dict[str, Loaded]) -> dict[str, str]:
         """The file that each DAG would come from. Of two, the one that has it now keeps it."""
@@ -176,7 +197,7 @@ class _Planning:
         while first and slot and slot.run_after <= self._now:
             if due.runs == steps:
                 span = min(self._now, spec.window.latest or self._now) - first.run_after
-                due.runs, due.exact = 1 + int(steps * (span / (slot.run_after - first.run_after))), False
+                due.runs, due.exact = 1 + steps * span // (slot.run_after - first.run_after), False
                 break
             due.runs += 1
             endless = isinstance(spec.schedule, Continuous)
@@ -187,8 +208,11 @@ class _Planning:
         """Count with a custom timetable, which only its file can answer for."""
 
         async def slots(question: NextSlot | SlotsBetween) -> tuple[Slot, ...]:
-            job = Job(f"{type(question).__name__} {spec.dag_id}", code, question, timeout=timeout)
-            if isinstance(result := (await _perform(runner, [job]))[job.id], Died | NotStarted):
+            job = Job(next(self._ids), code, question, timeout=timeout)
+            runner.send([job])
+            while not (reports := await runner.reports(60)):
+                pass
+            if isinstance(result := reports[0].result, Died | NotStarted):
                 raise UserError(f"Its timetable fails: {result.cause}")
             assert isinstance(result, Slots)
             return result.slots
@@ -208,17 +232,6 @@ class _Planning:
 
     def _short(self, path: str) -> str:
         return path.removeprefix(f"{self._folder}/")
-
-
-async def _perform(runner: Errands, jobs: list[Job]) -> dict[str, Result]:
-    results: dict[str, Result] = {}
-    unsent, sent = iter(jobs), 0
-    while len(results) < len(jobs):
-        if batch := list(islice(unsent, _AT_ONCE - sent + len(results))):
-            runner.send(batch)
-            sent += len(batch)
-        results.update((report.job_id, report.result) for report in await runner.reports(60))
-    return results
 
 
 def _loaded(path: str, result: Result) -> Loaded:

@@ -197,7 +197,7 @@ class _Inquiry:
         progress, branches = self._progress(run.pk)
         chose = (each for each in branches[task.task_id] if each.map_index in (UNMAPPED, task.map_index))
         branch = next(chose, None)
-        reason = ruled_out(progress, task, branch and branch.task_id)
+        reason = ruled_out(progress, task, branch.task_id if branch else None)
         if reason and reason.kind == "branch" and branch:
             taken = [name for name, node in progress.nodes.items() if branch.task_id in node.spec.upstream]
             taken = sorted(set(taken).difference(branch.skips or ()))
@@ -251,7 +251,8 @@ class _Inquiry:
             cause.text += f" Held by {listed(map(self._holder, reason.holders))}."
         match reason.kind:
             case "paused" if reason.subjects:
-                cause.commands = [_command("dags", "unpause", self._id)]
+                # A DAG that was paused for a reason is not to be simply unpaused, and the reason names its own command.
+                cause.commands = [] if self.dag.pause_reason else [_command("dags", "unpause", self._id)]
             case "file":
                 file = dags.get_file(self._db, self.dag.path)
                 if file and file.error and self._errors:
@@ -361,7 +362,7 @@ def _telling(instances: Iterable[TaskInstance]) -> list[TaskInstance]:
 def _placed(cause: Cause, place: _Place) -> Cause:
     if cause is _NO_SCHEDULER:
         return cause
-    cause.run_id = place.run and place.run.run_id
+    cause.run_id = place.run.run_id if place.run else None
     if place.task:
         cause.task_id, cause.map_index = place.task.task_id, place.task.map_index
     step = place.came_from

@@ -29,6 +29,7 @@ class SSHOperator(BaseOperator):
     """Returns the command's output in base64, as Airflow does."""
 
     template_fields: Sequence[str] = ("command", "environment", "remote_host")
+    template_fields_renderers = {"command": "bash"}  # noqa: RUF012
     template_ext: Sequence[str] = (".sh", ".bash", ".csh", ".zsh", ".dash", ".ksh")
 
     def __init__(
