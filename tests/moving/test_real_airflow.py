@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.airflow, pytest.mark.timeout(900)]
 
 HERE = Path(__file__).parent
 CONF = {"city": "Zürich", "sizes": [1, 2.5, None, True], "deep": {"a": []}}
+TIMED = ("minutely", "latest")  # with and without catchup
 VERSIONS = [pytest.param(major, marks=pytest.mark.xdist_group(f"airflow{major}")) for major in (2, 3)]
 
 
@@ -34,7 +35,7 @@ def airflow(request, tmp_path_factory, postgres):
         airflow.start()
         airflow.python((HERE / "belongings.py").read_text())
         with airflow.client() as airflow.api:
-            for dag_id in ("report", "daily", "by_hand", "minutely"):
+            for dag_id in ("report", "daily", "by_hand", *TIMED):
                 airflow.wait(lambda: airflow.api.patch(f"/dags/{dag_id}", json={"is_paused": False}).is_success)  # noqa: B023
             run = {"dag_run_id": "mine", "logical_date": "2024-06-01T00:00:00Z", "conf": CONF, "note": "Checked"}
             airflow.api.post("/dags/by_hand/dagRuns", json=run).raise_for_status()
@@ -85,7 +86,7 @@ def test_a_dry_run_counts_and_changes_nothing(moved):
 
 
 def test_dags_arrive_paused_in_the_dialect_of_the_source(airflow, moved):
-    assert moved.arrived_paused == [True] * 5
+    assert moved.arrived_paused == [True] * 6
     assert moved.cli("config", "get-value", "core", "airflow_dialect").stdout.strip() == str(airflow.major)
     assert moved.loaded("daily").spec.always_dated == (airflow.major == 2)
 
@@ -145,24 +146,24 @@ def test_a_site_in_airflows_own_database_starts_dags_paused_and_says_why(airflow
 
 
 def test_every_minute_runs_exactly_once_there_and_back(airflow, moved):
-    def sides():
-        return [side for side, _ in groupby(side for *_, side in ledger(airflow, "second"))]
+    def have_run_in(*sides):
+        ran = ([side for side, _ in groupby(line[2] for line in ledger(airflow, f"{each}.second"))] for each in TIMED)
+        return all(each == list(sides) for each in ran)
 
-    airflow.wait(sides)
-    moved.cli("handover", "minutely")
-    assert paused_there(airflow, "minutely")
-    airflow.wait(lambda: len(sides()) == 2)
-    moved.cli("handover", "--back", "minutely")
-    assert moved.loaded("minutely").paused
-    airflow.wait(lambda: len(sides()) == 3)
-    assert sides() == ["airflow", "tradewind", "airflow"]
-    for name in ("first", "second"):
-        minutes = [datetime.fromisoformat(when) for _, when, _ in ledger(airflow, name)]
-        assert minutes[0].isoformat() == airflow.shared["FIRST_MINUTE"]
-        assert {later - earlier for earlier, later in pairwise(minutes)} == {timedelta(minutes=1)}
-    marked = [run for run in runs_there(airflow, "minutely") if run["dag_run_id"].startswith("tradewind__")]
-    assert {run["state"] for run in marked} == {"success"}
-    airflow.api.patch("/dags/minutely", json={"is_paused": True}).raise_for_status()
+    airflow.wait(lambda: have_run_in("airflow"))
+    moved.cli("handover", *TIMED)
+    assert all(paused_there(airflow, dag_id) for dag_id in TIMED)
+    airflow.wait(lambda: have_run_in("airflow", "tradewind"))
+    moved.cli("handover", "--back", *TIMED)
+    airflow.wait(lambda: have_run_in("airflow", "tradewind", "airflow"))
+    for dag_id in TIMED:
+        assert moved.loaded(dag_id).paused
+        for task_id in ("first", "second"):
+            minutes = [datetime.fromisoformat(when) for _, when, _ in ledger(airflow, f"{dag_id}.{task_id}")]
+            assert {later - earlier for earlier, later in pairwise(minutes)} == {timedelta(minutes=1)}
+        marked = [run for run in runs_there(airflow, dag_id) if run["dag_run_id"].startswith("tradewind__")]
+        assert {run["state"] for run in marked} == {"success"}
+        airflow.api.patch(f"/dags/{dag_id}", json={"is_paused": True}).raise_for_status()
 
 
 def test_a_dag_whose_run_does_not_end_in_time_stays_in_airflow(airflow, moved):

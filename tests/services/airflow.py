@@ -72,6 +72,8 @@ class Airflow:
         self.env |= {"AIRFLOW_HOME": str(home), "PATH": f"{self.bin}{os.pathsep}{os.environ['PATH']}"}
         self.env |= {"DO_NOT_TRACK": "1", "SCARF_ANALYTICS": "false", "AWS_EC2_METADATA_DISABLED": "true"}
         self.configure(**SETTINGS, database__sql_alchemy_conn=self.database, core__fernet_key=self.fernet_key)
+        if database:
+            self.configure(core__executor="LocalExecutor")
         if major == 3:
             (home / "passwords.json").write_text(json.dumps({"admin": PASSWORD}))
             self.configure(

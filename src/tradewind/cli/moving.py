@@ -96,14 +96,16 @@ def handover(
         confirm(f"Move {', '.join(active)} {'to' if back else 'from'} Airflow?", yes)
         return active
 
-    def bring(some: Collection[str]) -> Report:
+    def bring(some: Collection[str], *, final: bool = True) -> None:
         report = _import(store, source, fernet_key, some)
+        if not final:
+            report.under_way.clear()
         report.left -= said
         said.update(report.left)
-        _show(store, source, report, dry_run=False)
+        if +report.brought or report.left or report.under_way or report.dialect:
+            _show(store, source, report, dry_run=False)
         if report.locked:
             raise UserError("Tasks would lack secrets that could not be imported, so no more was moved.")
-        return report
 
     with closing(AirflowApi(url, username, password, token)) as airflow:
         move = Handover(store, airflow, site.user(), timeout, click.echo)
@@ -111,7 +113,7 @@ def handover(
             move.give_back(chosen())
             return
         with open_source(store, address) as source:
-            bring(dag_ids)
+            bring(dag_ids, final=False)
             move.take(chosen(), source, bring)
     with store.read() as db:
         if not living_leader(db):
@@ -145,6 +147,9 @@ def _show(store: Store, source: Source, report: Report, dry_run: bool) -> None:
         with store.read() as db:
             if living_leader(db) and not dry_run:
                 click.echo("Restart the scheduler, so that it loads DAGs in that dialect.")
+    if report.under_way:
+        names = ", ".join(sorted(report.under_way))
+        click.echo(f"Under way in Airflow, and failed here until an import finds that they have ended: {names}.")
     if report.left:
         click.echo("Not imported:")
     for line, times in report.left.items():

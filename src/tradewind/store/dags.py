@@ -81,7 +81,7 @@ def put(db: Db, path: str, spec: DagSpec, identity: str, source_digest: str, now
         status["paused"] = spec.paused_at_creation and not spec.parent
         if not spec.parent and imported.lacks_history(db, spec.dag_id):
             status |= {"paused": True, "pause_reason": imported.NOT_IMPORTED}
-            log.warning("DAG %r starts paused. %s", spec.dag_id, imported.NOT_IMPORTED)
+            log.info("DAG %r starts paused. %s", spec.dag_id, imported.NOT_IMPORTED)
         db.execute(insert(dag), {"dag_id": spec.dag_id, **status})
     _put_labels(db, spec.dag_id, tags=spec.tags, owners=spec.owners)
     if spec.assets != (old.spec.assets if old else None):

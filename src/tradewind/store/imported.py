@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from tradewind.model.records import Run
 from tradewind.model.spec import AssetRef
 from tradewind.store import runs
+from tradewind.store.columns import Name
 from tradewind.store.database import Db
 from tradewind.store.sql import Upsert
 from tradewind.store.tables import asset_delivery as delivery
@@ -22,7 +23,7 @@ DAG = "DAG"
 NOT_IMPORTED = "Airflow has history that is not imported, so work could repeat. Run `tradewind import-airflow`."
 
 _STAMPED = runs.RUNS.add_columns(run.c.airflow_stamp)
-_AIRFLOW_RUNS = select(column("dag_id")).select_from(table("dag_run")).limit(1)
+_AIRFLOW_RUNS = select(column("dag_id", Name)).select_from(table("dag_run")).limit(1)
 
 
 class Mark(NamedTuple):

@@ -5,10 +5,15 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from airflow import DAG
-from airflow.datasets import Dataset
 from airflow.decorators import task
 
+try:
+    from airflow.datasets import Dataset
+except ImportError:
+    from airflow.sdk import Asset as Dataset
+
 START = datetime(2024, 1, 1, tzinfo=UTC)
+FIRST_MINUTE = datetime.fromisoformat(os.environ["FIRST_MINUTE"])
 ORDERS, STOCK = Dataset("file://shop/orders"), Dataset("file://shop/stock")
 SIDE = "tradewind" if "TRADEWIND_HOME" in os.environ else "airflow"
 
@@ -67,14 +72,15 @@ with DAG("count_stock", start_date=START, schedule=None):
 
     count()
 
-with DAG("minutely", start_date=datetime.fromisoformat(os.environ["FIRST_MINUTE"]), schedule="* * * * *", catchup=True):
+for dag_id, catchup in {"minutely": True, "latest": False}.items():
+    with DAG(dag_id, start_date=FIRST_MINUTE, schedule="* * * * *", catchup=catchup):
 
-    @task(depends_on_past=True)
-    def first(ts=None):
-        record("first", ts)
+        @task(depends_on_past=True)
+        def first(dag=None, ts=None):
+            record(f"{dag.dag_id}.first", ts)
 
-    @task
-    def second(ts=None):
-        record("second", ts)
+        @task
+        def second(dag=None, ts=None):
+            record(f"{dag.dag_id}.second", ts)
 
-    first() >> second()
+        first() >> second()

@@ -119,4 +119,4 @@ def _id_there(run: Run) -> str:
 
 
 def _text(moment: datetime | None) -> str | None:
-    return moment and moment.isoformat()
+    return moment.isoformat() if moment else None

@@ -26,7 +26,7 @@ from tradewind.store.airflow import rows
 from tradewind.store.airflow.source import Source
 from tradewind.store.database import Db
 
-_PERSON = ("email", "first_name", "last_name", "roles", "active", "password_hash")
+_PERSON = ("username", "email", "first_name", "last_name", "roles", "active", "password_hash")
 
 # A thing's name, how Airflow has it stored, and what it is here.
 _Found = Iterator[tuple[str, object, Callable[[], Any]]]
@@ -44,7 +44,7 @@ def _secret_prints(db: Db, kind: str, names: list[str]) -> dict[str, str]:
 
 def _person(db: Db, username: str) -> dict[str, Any] | None:
     user = users.get(db, username)
-    return user and {"username": user.username} | {name: getattr(user, name) for name in _PERSON}
+    return {name: getattr(user, name) for name in _PERSON} if user else None
 
 
 def _put_role(db: Db, role: Role) -> None:

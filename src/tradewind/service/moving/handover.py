@@ -13,13 +13,12 @@ from graphlib import TopologicalSorter
 from tradewind.model.errors import ConflictError, UserError
 from tradewind.model.records import Run
 from tradewind.model.spec import DagSpec
-from tradewind.model.states import ACTIVE, FAILURES, RunState, TaskState
+from tradewind.model.states import ACTIVE, FAILURES, RunState, RunType, TaskState
 from tradewind.service import assets as asset_service
 from tradewind.service import audit, lookup
 from tradewind.service.moving.airflow_api import AirflowApi
 from tradewind.service.moving.belongings import variables_changed_here
 from tradewind.service.moving.history import RETURNED, stamp_of
-from tradewind.service.moving.report import Report
 from tradewind.store import assets, dags, imported, runs, tasks
 from tradewind.store.airflow import rows
 from tradewind.store.airflow.source import Source
@@ -49,7 +48,7 @@ class Handover:
             self.say(f"{dag_id} stays where it is, as {'Airflow' if here else 'this site'} has not loaded it.")
         return sorted(active & taker.keys())
 
-    def take(self, dag_ids: Collection[str], source: Source, bring: Callable[[Collection[str]], Report]) -> None:
+    def take(self, dag_ids: Collection[str], source: Source, bring: Callable[[Collection[str]], None]) -> None:
         """`bring` imports these DAGs. Call it once beforehand, so that little is left to do while nobody runs them."""
         paused = self._paused_there(dag_ids)
         with self.store.write() as db:
@@ -74,7 +73,7 @@ class Handover:
                 self.say(f"These Variables were set here, and Airflow has not been told: {', '.join(keys)}.")
 
     def _take(
-        self, group: list[str], paused: dict[str, bool], source: Source, bring: Callable[[Collection[str]], Report]
+        self, group: list[str], paused: dict[str, bool], source: Source, bring: Callable[[Collection[str]], None]
     ) -> bool:
         active = [dag_id for dag_id in group if not paused[dag_id]]
 
@@ -135,7 +134,7 @@ class Handover:
         return any(stamp != stamp_of(run) for run, stamp in ours)
 
     def _tell_airflow(self, spec: DagSpec, is_paused: bool) -> None:
-        marked = 0
+        marked, latest = 0, None
         for run in self._own_runs(spec.dag_id):
             if not is_paused:  # it would start the run that is about to be made
                 self.airflow.set_paused(spec.dag_id, is_paused := True)
@@ -145,9 +144,13 @@ class Handover:
             with self.store.write() as db:
                 imported.stamp(db, run.pk, RETURNED + stamp_of(run))
             marked += 1
+            latest = run.date if run.run_type is RunType.SCHEDULED else latest
         self.say(f"{spec.dag_id}: runs marked as done in Airflow: {marked:,}.")
-        if spec.window.catchup and marked > _MANY_TO_STEP_OVER:
-            self.say(f"{spec.dag_id} catches up, so Airflow steps over each of them. Check that it makes its next run.")
+        if spec.window.catchup and latest and marked > _MANY_TO_STEP_OVER:
+            self.say(
+                f"{spec.dag_id} catches up, and Airflow may never get past so many runs that it did not schedule. "
+                f"Set its start_date to {latest.isoformat()}."
+            )
         with self.store.read() as db:
             if waiting := sorted(ref.uri or ref.name for ref in assets.pending(db, spec.dag_id)):
                 self.say(f"{spec.dag_id}: pending events stay here, for {', '.join(waiting)}.")

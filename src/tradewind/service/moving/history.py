@@ -119,10 +119,7 @@ class History:
                 self._put_tasks(db, found, instances, earlier)
                 db.notices[:] = [DagChanged(self.spec.dag_id)]  # one for each run would have them all loaded
         self.report.brought.update({"run": len(found), "task instance": len(instances)})
-        for task in instances.values():
-            if task.error:
-                why = "It is under way in Airflow, and counts as failed until an import finds that it has ended."
-                self.report.leave(f"The outcome of {self.spec.dag_id}.{task.task_id}", why)
+        self.report.under_way.update(f"{self.spec.dag_id}.{task.task_id}" for task in instances.values() if task.error)
 
     def _put_run(self, db: Db, key: int, run: Run, old: Run | None) -> None:
         if old:
@@ -168,7 +165,7 @@ class History:
     def _deliver(self, db: Db, events: Rows, run_pk: int | None) -> None:
         awaited = set(assets.referred_to(self.spec.assets)) if self.spec.assets else set()
         for row in events:
-            fields = row._asdict() | {"aliases": rows.aliases(self.source, row.id)}
+            fields: dict[str, Any] = row._asdict() | {"aliases": rows.aliases(self.source, row.id)}
             fields["extra"] = self._encoded(row.extra, f"The extra of events of {row.uri}") or "{}"
             fields["source_map_index"] = UNMAPPED if row.source_map_index is None else row.source_map_index
             refs = [ref for ref in awaited if assets.refers_to(ref, AssetRef(row.name, row.uri), fields["aliases"])]

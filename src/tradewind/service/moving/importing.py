@@ -1,9 +1,9 @@
 """Importing from Airflow's database."""
 
+import os
 from collections.abc import Callable, Collection
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 
-from tradewind.model.errors import NotFoundError
 from tradewind.model.records import DagRecord
 from tradewind.service import files, lookup
 from tradewind.service.moving.belongings import Belongings
@@ -13,6 +13,8 @@ from tradewind.store import dags, imported
 from tradewind.store.airflow import rows
 from tradewind.store.airflow.source import Source
 from tradewind.store.database import Store
+
+_DIALECT = "TRADEWIND__CORE__AIRFLOW_DIALECT"
 
 Progress = Callable[[int, int], None]  # how many more runs have been looked at, and how many there are
 
@@ -37,8 +39,9 @@ def import_airflow(
     for dag_id in set(dag_ids).difference(known):
         raise lookup.not_found(f"Airflow's database has no DAG {dag_id!r}.", dag_id, known)
     _set_dialect(store, source, report, dry_run)
+    key = fernet_key or store.settings.fernet_key
     with suppress(_Undo), store.write() as db:
-        Belongings(source, report, fernet_key or store.settings.fernet_key, overwrite).bring(db)
+        Belongings(source, report, key, overwrite).bring(db)
         if dry_run:
             raise _Undo
     if not dry_run:
@@ -46,8 +49,9 @@ def import_airflow(
         files.refresh(store)  # only now, as files may read Variables
     chosen = sorted(set(dag_ids)) or known
     total = sum(counts.get(dag_id, 0) for dag_id in chosen)
-    records = _records(store, chosen, dry_run)
+    records = {each.spec.dag_id: each for each in _rehearse_loading(store, source, key)} if dry_run else {}
     with store.read() as db:
+        records |= {dag_id: record for dag_id in chosen if (record := dags.get(db, dag_id))}
         marks, running = imported.marks(db, imported.DAG), {e.spec.dag_id for e in dags.outlines(db) if not e.paused}
     for dag_id in chosen:
         if dag_id not in records:
@@ -87,11 +91,15 @@ def _hold(store: Store, dag_ids: Collection[str]) -> None:
                     dags.set_paused(db, dag_id, True, imported.NOT_IMPORTED)
 
 
-def _records(store: Store, dag_ids: Collection[str], dry_run: bool) -> dict[str, DagRecord]:
-    with (
-        suppress(NotFoundError),  # there is no DAG folder
-        files.preview(store, store.settings.dags_folder) if dry_run else nullcontext(store) as holder,
-        holder.read() as db,
-    ):
-        return {dag_id: record for dag_id in dag_ids if (record := dags.get(db, dag_id))}
-    return {}
+def _rehearse_loading(store: Store, source: Source, key: str | None) -> list[DagRecord]:
+    """The DAGs as they would load with Airflow's Variables and dialect, in throwaway stores."""
+    if not store.settings.dags_folder.exists():
+        return []
+    with files.scratch_store(store) as stand_in, ExitStack() as undo:
+        with stand_in.write() as db:
+            Belongings(source, Report(), key, overwrite=True).bring(db)
+        if store.settings.dialect is None:  # files are evaluated in other processes
+            os.environ[_DIALECT] = str(source.major)
+            undo.callback(os.environ.pop, _DIALECT)
+        with files.preview(stand_in, store.settings.dags_folder) as loaded, loaded.read() as db:
+            return dags.every(db)
