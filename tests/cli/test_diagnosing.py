@@ -57,6 +57,12 @@ asleep = DAG("asleep", schedule="@daily", start_date=START, is_paused_upon_creat
 future = DAG("future", schedule="@daily", start_date=datetime(2999, 1, 1))
 yearly = DAG("yearly", schedule="@yearly", start_date=datetime(2020, 1, 1), catchup=False)
 consumer = DAG("consumer", schedule=[Dataset("s3://orders")], start_date=START)
+with DAG("slow", schedule=None, dagrun_timeout=timedelta(seconds=0.2)):
+    py("nowhere", pool="absent")
+with DAG("flaky", schedule=None, max_active_tasks=1):
+    py("again", lambda: 1 / 0, retries=1, retry_delay=timedelta(1), priority_weight=9)
+    py("busy", lambda: wait_for("go"), priority_weight=5)
+    py("behind")
 with DAG("producer", schedule=None):
     py("make", outlets=[Dataset("s3://orders")])
 """
@@ -117,6 +123,25 @@ def test_depends_on_past_leads_into_the_earlier_run(site):
     first = site.finished(site.runs("series")[0])
     (cause,) = causes(site, "series", "step")
     assert (cause.kind, cause.run_id) == ("failed", first.run_id)
+
+
+def test_a_retry_a_limit_and_a_timeout_are_explained(site):
+    flaky, slow = site.trigger("flaky", run_id="r"), site.run("slow")
+    site.wait(lambda: site.states(flaky).get("busy") == "running")
+    retry = causes(site, "flaky", "again")[0]
+    assert (retry.kind, "ZeroDivisionError" in retry.text) == ("time", True)
+    (limit,) = causes(site, "flaky", "behind")
+    assert (limit.kind, "Held by flaky.busy in r." in limit.text) == ("max_active_tasks", True)
+    assert "dagrun_timeout of 0.2 s" in causes(site, "slow", None, slow.run_id)[0].text
+
+
+def test_a_file_that_stopped_loading_is_quoted(site):
+    site.dag("fragile", "dag = DAG('fragile', schedule=None)")
+    site.loaded("fragile")
+    site.dag("fragile", "raise ValueError('a typo')")
+    site.wait(site.errors)
+    (cause,) = causes(site, "fragile")
+    assert (cause.kind, "ValueError: a typo" in cause.text) == ("file", True)
 
 
 def test_a_queued_run_leads_to_the_run_in_its_way(site):

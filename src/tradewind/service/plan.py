@@ -196,7 +196,7 @@ class _Planning:
         due = self._counted[key] = _Due(first)
         while first and slot and slot.run_after <= self._now:
             if due.runs == steps:
-                span = min(self._now, spec.window.latest or self._now) - first.run_after
+                span = min(self._now - first.run_after, (spec.window.latest or self._now) - first.interval.start)
                 due.runs, due.exact = 1 + steps * span // (slot.run_after - first.run_after), False
                 break
             due.runs += 1
