@@ -11,6 +11,7 @@ from hashlib import pbkdf2_hmac
 import pytest
 from sqlalchemy import create_engine, text
 
+from tests.services.stand_in import Reply, StandIn
 from tradewind.model import values
 from tradewind.service import users
 from tradewind.store import dags, secrets
@@ -118,6 +119,29 @@ def test_a_value_that_changed_on_both_sides_is_kept_until_overwritten(site, sour
     assert site.read(secrets.get_variable, "mark").value == "ours"
     site.cli("import-airflow", "--overwrite")
     assert site.read(secrets.get_variable, "mark").value == "theirs"
+
+
+class RacingApi(StandIn):
+    """An Airflow 2 with another database than `source`, in which a run begins just before the first pause."""
+
+    def reset(self):
+        self.switches = []
+
+    def answer(self, request):
+        if request.method == "PATCH":
+            self.switches.append(request.body["is_paused"])
+        running = [{}] if self.switches == [True] else []
+        listed = {"dags": [{"dag_id": "etl", "is_paused": False}], "dag_runs": running, "task_instances": []}
+        return Reply(listed | {"total_entries": 1}, 404 if "/v2/" in request.path else 200)
+
+
+def test_a_handover_that_cannot_finish_leaves_the_dag_running_in_airflow(site, source):
+    with RacingApi() as api:
+        done = site.cli("handover", "etl", "--url", api.url, check=False)
+    assert "Waiting for the runs of etl" in done.stdout
+    assert "so it is not the database of that Airflow" in done.stderr
+    assert api.switches == [True, False, True, False]
+    assert site.loaded("etl").paused
 
 
 def test_a_source_that_is_not_airflows_is_refused(site, tmp_path):
