@@ -1,9 +1,11 @@
 """Alerts, the heartbeat, metrics and JSON logs, from a real scheduler and server to a webhook."""
 
 import json
+import logging
 import re
 from datetime import UTC, datetime, timedelta
 
+import click
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -11,6 +13,8 @@ from tests.server import Server
 from tests.service.conftest import History
 from tests.services.stand_in import Reply, StandIn
 from tests.site import Site
+from tradewind import settings
+from tradewind.cli import foreground
 from tradewind.model.spec import TaskSpec
 from tradewind.service import roles
 from tradewind.service import runs as run_service
@@ -74,7 +78,7 @@ def live(hook, tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(live):
     live.wait(lambda: "Scheduling" in live.output())
-    with Server(live) as server:
+    with Server(live) as server, Server(live):  # two, and each alert must still arrive once
         yield server
 
 
@@ -155,7 +159,9 @@ def test_the_server_tells_of_a_dead_scheduler_and_sends_what_that_left(live, hoo
     hook.status = 500
     live.run("money", run_id="survivor")
     live.wait(lambda: "Cannot send alerts to URL 2" in live.output())
-    live.stop(live.signal("go") or live.scheduler)
+    live.signal("go")
+    live.scheduler.kill()
+    live.scheduler.wait()
     hook.status, before = 200, len(hook.requests)
     for name in ("all", "finance", "data"):
         live.wait(lambda name=name: hook.texts(name, "The scheduler is down"))
@@ -165,6 +171,16 @@ def test_the_server_tells_of_a_dead_scheduler_and_sends_what_that_left(live, hoo
     live.scheduler = live.start()
     live.wait(lambda: not live.read(alerts.standing, ["scheduler down"]))
     assert len(hook.texts("finance", "survivor")) == len(hook.texts("finance", "scheduler is down")) == 1
+
+
+def test_a_traceback_is_one_field_of_a_json_line(site, monkeypatch, capsys):
+    site.configure(logging__json_logs=True)
+    monkeypatch.setattr(settings, "current", lambda: site.store.settings)
+    monkeypatch.setattr(foreground, "_log", log := logging.Logger("trial"))
+    with click.Context(click.Command("trial")):
+        foreground.log_to_stderr("INFO")
+    log.error("Failed.", exc_info=KeyError("two\nlines"))
+    assert json.loads(capsys.readouterr().err)["exception"] == "KeyError: 'two\\nlines'"
 
 
 def test_every_line_of_the_log_is_json_and_none_has_a_url(live, hook):
@@ -192,6 +208,34 @@ def test_an_alert_outlasts_its_process_and_a_flood_is_counted(site, hook):
     site.start()
     (text,) = site.wait(lambda: hook.texts("later"))
     assert text.startswith("30 alerts: 30 failed") and "And 5 more" in text
+
+
+def post_all(site, *details):
+    with site.store.write() as db:
+        for detail in details:
+            outbox.post(db, outbox.key_of(detail), outbox.Trouble("failed", "A run failed", detail, "/the/run", None))
+    outbox.deliver(site.store)
+
+
+def test_a_chat_gets_the_link_of_a_long_message_and_calls_nobody(site, hook):
+    site.configure(alerts__urls=f"mmost://127.0.0.1:{hook.server_port}/chat", alerts__group_seconds=0)
+    post_all(site, "@channel <!here> me@example.com " + "x" * 5000)
+    post_all(site, *(str(number) * 900 for number in range(9)))
+    single, burst = (each.body["text"] for _, each in hook.requests if each.path == "/hooks/chat")
+    assert "@\u200bchannel <\u200b!here> me@example.com x" in single
+    assert single.endswith("x…\nhttp://localhost:8080/the/run")
+    assert burst.endswith("/the/run\n\nAnd 5 more: http://localhost:8080/")
+
+
+def test_an_error_stays_text_in_an_email(site, smtp, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(smtp.certificate))
+    url = f"mailtos://{':'.join(smtp.login)}@127.0.0.1:{smtp.port}?from=site@example.com&to=oncall@example.com"
+    site.configure(alerts__urls=url, alerts__group_seconds=0)
+    post_all(site, "<b>größer</b>")
+    (mail,) = smtp.to("oncall@example.com")
+    text = mail.get_body().get_content()
+    assert mail["Subject"] == "A run failed" and "http://localhost:8080/the/run" in text
+    assert ("&lt;b&gt;größer" if mail.get_body().get_content_subtype() == "html" else "<b>größer") in text
 
 
 def test_urls_can_be_tried_and_a_bad_one_stops_the_start(site, hook):

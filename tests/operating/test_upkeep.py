@@ -4,11 +4,13 @@ import os
 import shlex
 import sqlite3
 import subprocess
+import sys
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography.fernet import Fernet
+from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
 from tests.service.conftest import History
@@ -19,9 +21,9 @@ from tradewind.model.records import AssetUpdate, VariableRecord
 from tradewind.model.schedules import Interval
 from tradewind.model.spec import AssetCondition, AssetRef, TaskSpec
 from tradewind.model.states import RunState, RunType
-from tradewind.service import audit, backups, metrics, retention
+from tradewind.service import audit, backups, metrics, retention, rotation
 from tradewind.service.alerts import causes
-from tradewind.store import alerts, assets, dags, runs, secrets
+from tradewind.store import alerts, assets, dags, runs, secrets, tables
 
 pytestmark = pytest.mark.xdist_group("databases")
 
@@ -75,6 +77,8 @@ def days(site, dag_id):
 def test_cleaning_keeps_every_run_that_decides_anything(anywhere, monkeypatch):
     site, asset = anywhere, AssetRef("a", "a")
     monkeypatch.setattr(retention, "_PAGE", 3)
+    monkeypatch.setattr(retention, "_ROWS", 2)
+    monkeypatch.setattr(retention, "_PAUSE", 0)
     with site.store.write() as db:
         old_runs(db, "plain", range(1, 9))
         old_runs(db, "ahead", range(1, 6), reached=3)
@@ -87,10 +91,14 @@ def test_cleaning_keeps_every_run_that_decides_anything(anywhere, monkeypatch):
         History(db).dag(dag_id="consumer", assets=AssetCondition("all", (asset,)), paused_at_creation=False)
         assets.publish(db, AssetUpdate(asset), day(1), (source[1], History(db).set(source[1], "t", "success")))
         assets.publish(db, AssetUpdate(asset), day(2))
+        audit.record(db, "someone", "old")
+        db.execute(tables.audit.update().values(when=day(1)))
         audit.record(db, "someone", "recent")
     planned = sum(retention.clean(site.store, day(20), dry_run=True), Counter())
     assert len(days(site, "plain")) == 8
-    assert sum(retention.clean(site.store, day(20)), Counter()) == planned == {"run": 19, "asset event": 1}
+    assert sum(retention.clean(site.store, day(20)), Counter()) == planned
+    assert planned == {"run": 19, "asset event": 1, "audit event": 1}
+    assert site.read(lambda db: db.execute(select(tables.audit.c.event)).scalars().all()) == ["recent"]
     assert {name: days(site, name) for name in ("plain", "ahead", "cleared", "mixed", "source")} == {
         "plain": [8],
         "ahead": [3, 4, 5],
@@ -125,6 +133,14 @@ def test_cleaning_a_running_site_repeats_nothing_and_depends_on_past_holds(site)
     site.wait(lambda: site.runs("d")[-1].date == day(5) and site.runs("d")[-1].state == "running")
     assert "depends_on_past" in site.cli("tasks", "failed-deps", "d", "t", "2024-01-05").stdout
     assert site.notes("ran") == [f"2024-01-0{number}" for number in range(1, 5)]
+
+
+def test_cleaning_logs_alone_keeps_the_runs(site):
+    for run in site.do(old_runs, "d", [1, 2, 9]).values():
+        (folder := site.store.settings.log_folder / naming.log_folder(run.pk)).mkdir(parents=True)
+        os.utime(folder, (0, 0))
+    assert site.cli("db", "clean", "--before", "2024-01-05", "--logs-only", "-y").stdout == "Deleted 2 log folders.\n"
+    assert (days(site, "d"), list(retention.log_folders(site.store.settings))) == ([1, 2, 9], [run.pk])
 
 
 def test_retention_is_the_schedulers_job_once_it_is_set(site):
@@ -274,6 +290,24 @@ def test_a_configured_key_is_rotated_under_a_running_scheduler(site):
     site.cli("rotate-fernet-key")
     site.signal("go")
     assert site.xcom(site.finished(run), "read") == "kept"
+
+
+@pytest.mark.parametrize("anywhere", ["sqlite", "postgres"], indirect=True)
+def test_a_rotation_that_is_killed_loses_nothing(anywhere):
+    site = anywhere
+    site.do(secrets.put_variable, VariableRecord("v", "kept"))
+    for step in ("keys.accept", "cipher.Cipher.keep_only_first"):  # before its commit, and after
+        dying = f"from tradewind.store import cipher, keys; {step} = lambda _: os.kill(os.getpid(), 9)"
+        site.command = [
+            sys.executable,
+            "-c",
+            f"import os, runpy; {dying}; runpy.run_module('tradewind', {{}}, '__main__')",
+        ]
+        assert site.cli("rotate-fernet-key", check=False).returncode == -9
+        assert site.read(secrets.get_variable, "v").value == "kept"
+    rotation.rotate(site.store)
+    assert len(site.store.cipher.fingerprints) == 1
+    assert site.read(secrets.get_variable, "v").value == "kept"
 
 
 def test_a_rotation_that_cannot_read_one_value_changes_none(site):

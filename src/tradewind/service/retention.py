@@ -19,8 +19,8 @@ from tradewind.store import dags, retention, runs, tables
 from tradewind.store.database import Db, Store
 
 _PAGE = 100  # runs
-_ROWS = 1000
-_TURN = 0.05  # seconds for which it holds the write lock, and then leaves it to others
+_ROWS = 2000  # task instances or events that go in one transaction
+_PAUSE = 0.05  # seconds for which the write lock is then left to others
 
 # A run looks back to the last run of each kind: for `depends_on_past`, or for `prev_start_date_success` and the like.
 _KINDS = frozenset({"any", "dated", "in series", "successful", "dated and successful"})
@@ -51,7 +51,7 @@ def clean(
             if not dry_run:
                 with store.write() as db:
                     retention.remove_rows(db, table, ids)
-                time.sleep(_TURN)
+                time.sleep(_PAUSE)
             yield Counter({noun: len(ids)})
 
 
@@ -85,7 +85,7 @@ def _clean_runs(store: Store, dag_id: str, before: datetime, dry_run: bool) -> I
         if gone and not dry_run:
             gone, place = _take_turn(store, dag_id, before, place)
             remove_logs(store.settings, gone)
-            time.sleep(_TURN)
+            time.sleep(_PAUSE)
         else:
             place = page[-1][2]
         yield Counter(run=len(gone))
@@ -93,16 +93,17 @@ def _clean_runs(store: Store, dag_id: str, before: datetime, dry_run: bool) -> I
 
 def _take_turn(store: Store, dag_id: str, before: datetime, start: _Place) -> tuple[list[Run], _Place]:
     """Runs are judged again under the lock, as someone may have cleared one."""
-    gone, place = [], start
+    gone, place, rows = [], start, 0
     with store.write() as db:
-        deadline = time.monotonic() + _TURN
-        for run, spare, reached in _judge(db, dag_id, before, start):
+        page = list(_judge(db, dag_id, before, start))
+        sizes = retention.sizes(db, [run.pk for run, spare, _ in page if spare])
+        for run, spare, reached in page:
             place = reached
             if spare:
-                runs.remove(db, run.pk)
                 gone.append(run)
-            if time.monotonic() > deadline:
+            if (rows := rows + sizes.get(run.pk, 0)) >= _ROWS:
                 break
+        runs.remove(db, *(run.pk for run in gone))
     return gone, place
 
 

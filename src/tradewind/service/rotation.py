@@ -28,9 +28,9 @@ def rotate(store: Store) -> Counter[str]:
         if launches.find(db):
             raise ConflictError("Remote tasks hold tokens of the old key. Start the scheduler, and let them end first.")
         store.cipher.generate_first()  # the old key stays in the file until the commit, in case of a crash
-        done = _reseal(db)
-    with store.locked() as db:
-        if keys.is_the_sites(db):  # unless another rotation has begun, and failed
+        done, made = _reseal(db), store.cipher.fingerprints[0]
+    with store.locked():
+        if store.cipher.fingerprints[0] == made:  # unless another rotation has begun, and failed
             store.cipher.keep_only_first()
     return done
 

@@ -25,11 +25,6 @@ def check(store: Store) -> None:
                 accept(db)
 
 
-def is_the_sites(db: Db) -> bool:
-    """Whether the key that this process encrypts with is."""
-    return db.store.cipher.position(db.execute(select(site.c.key_proof)).scalar_one()) == 0
-
-
 def accept(db: Db) -> None:
     """Make this process's key the site's."""
     cipher = db.store.cipher

@@ -27,6 +27,12 @@ def in_use(db: Db, pks: Collection[int], since: datetime) -> set[int]:
     return {*db.execute(select(run.c.pk).where(run.c.pk.in_(pks), recent)).scalars(), *db.execute(launched).scalars()}
 
 
+def sizes(db: Db, pks: Collection[int]) -> dict[int, int]:
+    """How many task instances each of these runs has, if it has any."""
+    query = select(task.c.run, func.count()).where(task.c.run.in_(pks)).group_by(task.c.run)
+    return {pk: size for pk, size in db.execute(query)}  # noqa: C416
+
+
 def awaited_sources(db: Db, dag_id: str) -> set[str | None]:
     """The ids of the DAG's runs whose asset events another DAG has yet to finish with."""
     unfinished = delivery.c.run.is_(None) | delivery.c.run.in_(select(run.c.pk).where(run.c.state.in_(ACTIVE)))

@@ -98,12 +98,13 @@ def save(db: Db, records: Iterable[Run]) -> None:
     db.execute(_UPDATE, [{"id": record.pk, **_row(record)} for record in records])
 
 
-def remove(db: Db, pk: int) -> None:
-    """Delete the run and all that belongs to it."""
+def remove(db: Db, *pks: int) -> None:
+    """Delete the runs and all that belongs to them."""
     for table in [task, tables.past_try, tables.xcom, tables.chunk, tables.asset_delivery]:
-        db.execute(delete(table).where(table.c.run == pk))
-    db.execute(delete(run).where(run.c.pk == pk))
-    db.post(RunChanged(pk))
+        db.execute(delete(table).where(table.c.run.in_(pks)))
+    db.execute(delete(run).where(run.c.pk.in_(pks)))
+    for pk in pks:
+        db.post(RunChanged(pk))
 
 
 def _check_size(db: Db, record: Run) -> None:

@@ -1,6 +1,8 @@
 """From an alert to a message. It is stored first, so it is sent at least once whatever stops meanwhile."""
 
 import logging
+import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
@@ -22,6 +24,10 @@ _TIMEOUT = 45  # seconds
 _CLAIM = timedelta(seconds=_TIMEOUT + 15)
 _LONGEST_PAUSE = timedelta(minutes=10)
 _GIVE_UP = timedelta(days=7)
+_TAIL = 20  # characters for the count of alerts that are not shown, and for what a service puts after a title
+
+# Where a chat would take an error's text for a call to everyone in the channel.
+_MENTION = re.compile(r"(?<=@)(?=(?:all|channel|everyone|here|room)\b)|(?<=<)(?=@|!(?:channel|everyone|here))", re.I)
 
 
 class Trouble(NamedTuple):
@@ -58,7 +64,7 @@ def deliver(store: Store) -> None:
             alerts.change(db, route.id, keys, held_until=datetime.now(UTC) + _CLAIM)
         if not batch:
             continue
-        fault = send(route, *_compose(batch, store.settings.base_url))
+        fault = send(route, *_compose(batch, store.settings.base_url, _room(route)))
         now = datetime.now(UTC)
         with store.locked() as db:
             alerts.change(
@@ -73,6 +79,7 @@ def deliver(store: Store) -> None:
 
 def send(route: Route, title: str, body: str) -> str | None:
     """Returns what went wrong, if anything did."""
+    title, body = (_MENTION.sub("\N{ZERO WIDTH SPACE}", text) for text in (title, body))
     result = client(route).notify(body, title, notify_type="failure", body_format="text", timeout=_TIMEOUT)
     return None if result else " ".join(entry.message for entry in result.logs()) or "The service gave no reason."
 
@@ -85,6 +92,12 @@ def client(route: Route) -> Any:
     if "overflow=" not in route.url:  # a service would refuse a message that is too long, on every try
         service.overflow_mode = OverflowMode.TRUNCATE
     return Apprise(service)
+
+
+def _room(route: Route) -> int:
+    """In characters, for a message with its title."""
+    service = client(route)[0]
+    return int(service.body_maxlen) if service.overflow_mode == "truncate" else sys.maxsize
 
 
 def _hears(route: Route, labels: set[str]) -> bool:
@@ -100,12 +113,17 @@ def _ripe(db: Db, route: Route) -> list[Alert]:
     return waiting if gathered and all(each.held_until <= now for each in waiting) else []
 
 
-def _compose(batch: Sequence[Alert], base_url: str) -> tuple[str, str]:
+def _compose(batch: Sequence[Alert], base_url: str, room: int) -> tuple[str, str]:
+    """Apprise would cut off the end of a long message, which is where the link is."""
     if len(batch) == 1:
-        return batch[0].title, batch[0].text
+        title, (detail, _, link) = batch[0].title, batch[0].text.rpartition("\n")
+        length = max(room - len(title) - len(link) - _TAIL, 0)
+        return title, f"{detail if len(detail) <= length else detail[:length] + '…'}\n{link}"
     kinds = Counter(each.kind for each in batch)
+    title = f"{len(batch)} alerts: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     shown = sorted(batch, key=lambda each: kinds[each.kind])[:_SHOWN]  # so that a flood of one kind hides no other
-    parts = [f"{each.title}\n{each.text}" for each in shown]
-    if len(batch) > _SHOWN:
-        parts.append(f"And {len(batch) - _SHOWN} more: {base_url}/")
-    return f"{len(batch)} alerts: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items()), "\n\n".join(parts)
+    parts = [f"{each.title}\n{each.text}\n\n" for each in shown]
+    while parts and len(title) + sum(map(len, parts)) + len(base_url) + _TAIL > room:
+        parts.pop()
+    rest = f"And {len(batch) - len(parts)} more: {base_url}/" if len(parts) < len(batch) else ""
+    return title, ("".join(parts) + rest).strip()
