@@ -44,6 +44,10 @@ PROPOSED = {
         from airflow.models.param import Param
         from airflow.providers.http.operators.http import HttpOperator
         from airflow.providers.ssh.operators.ssh import SSHOperator
+        if False:
+            from airflow.providers.oracle.hooks.oracle import OracleHook
+        def hooks():
+            S3Hook(aws_conn_id=None), HttpHook('POST'), PostgresHook('ware-house'), my.SqlHook(sql_conn_id='lake')
         def later():
             from airflow.providers.mongo.hooks.mongo import MongoHook
             return Variable.get('in_code'), Variable.get('optional', default_var=1)
@@ -52,6 +56,7 @@ PROPOSED = {
             HttpOperator(task_id='call', http_conn_id='crm')
             SSHOperator(task_id='ssh', ssh_conn_id='crm', command='ls {{ dag_run.conf.path }}')
             py('pooled', later, pool='absent')
+            py('greedy', pool_slots=9999)
             for name, command in {
                 'vars': '{{ var.value.one }} {{ var.json.two.x }} {{ conn.db.host }} {{ var.value.from_env }}',
                 'typo': 'echo {{ dss }}',
@@ -103,6 +108,14 @@ def test_an_empty_site_gains_every_dag_and_a_loaded_one_nothing(site):
     assert "0 errors, 0 warnings, 0 changes" in site.cli("plan", "--strict").stdout
 
 
+def test_a_warning_fails_only_a_strict_plan_and_a_failing_timetable_any(site, tmp_path):
+    assert [site.cli("plan", tmp_path, *flags, check=False).returncode for flags in ([], ["--strict"])] == [0, 1]
+    source = textwrap.dedent(PROPOSED["backlog"]).replace("timedelta(7)", "1 / 0")
+    (tmp_path / "backlog.py").write_text(PREAMBLE + source)
+    done = site.cli("plan", tmp_path, check=False)
+    assert (done.returncode, "Its timetable fails" in done.stdout, "ZeroDivision" in done.stdout) == (1, True, True)
+
+
 def test_dags_and_tasks_are_compared_using_the_new_folders_modules(findings):
     assert [each["dag_id"] for each in findings("dag_removed")] == ["gone"]
     assert {each["dag_id"] for each in findings("dag_added")} == {"daily", "minutely", "custom", "needs"}
@@ -112,19 +125,28 @@ def test_dags_and_tasks_are_compared_using_the_new_folders_modules(findings):
 def test_files_that_share_a_process_do_not_affect_each_other(site):
     folder = site.home / "many"
     (folder / "private").mkdir(parents=True)
-    (folder / "private" / "secret.py").touch()
-    (folder / "names.py").write_text("FREE = ['only']")
+    (folder / "private" / "secret.py").write_text("take = iter(range(9)).__next__")
+    (folder / "names.py").write_text("take = iter(['only']).__next__")
     odd = {
         1: f"sys.path.append({str(folder / 'private')!r}); import secret",
         2: "import secret",
+        4: "import json; json.flag = 1",
+        5: "import json; json.flag",
+        7: "from private import secret; secret.take()",
+        8: "from private import secret; dag = DAG(f'seen{secret.take()}', schedule=None)",
+        10: "os.chdir(NOTES.parent)",
+        11: "open('many/names.py').close()",
+        15: "sys.exit()",
         22: "os.kill(os.getpid(), signal.SIGKILL)",
     }
     for number in range(40):
-        source = f"import names\n{odd.get(number, '')}\nwith DAG('d{number}', schedule=None): py(names.FREE.pop())"
+        source = f"import names\n{odd.get(number, '')}\nwith DAG('d{number}', schedule=None): py(names.take())"
         (folder / f"{number:02}.py").write_text(PREAMBLE + source)
     plan = json.loads(site.cli("plan", folder, "-o", "json", check=False).stdout)
-    assert [each["file"] for each in plan["findings"] if each["level"] == "error"] == ["02.py", "22.py"]
-    assert plan["dags"] == 38
+    failed = [each["file"] for each in plan["findings"] if each["level"] == "error"]
+    assert failed == ["02.py", "05.py", "11.py", "15.py", "22.py"]
+    assert plan["dags"] == 36
+    assert "seen0" in {each["dag_id"] for each in plan["findings"]}
 
 
 def test_load_errors_name_their_files(findings):
@@ -149,7 +171,8 @@ def test_catchup_runs_are_counted(findings):
 
 def test_all_that_is_missing_is_found_at_once(findings):
     names = {kind: {each["facts"]["name"] for each in findings(kind)} for kind in ("variable", "connection", "pool")}
-    assert names == {"variable": {"one", "two", "in_code"}, "connection": {"crm", "db"}, "pool": {"absent"}}
+    assert names.pop("connection") == {"crm", "db", "ware-house", "lake"}
+    assert names == {"variable": {"one", "two", "in_code"}, "pool": {"absent", "default_pool"}}
     assert [each["text"].split()[-1] for each in findings("provider")] == ["snowflake", "mongo"]
 
 

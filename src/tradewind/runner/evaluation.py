@@ -34,6 +34,7 @@ class Evaluation:
         self.path = path
         self.client = client
         self.dags: dict[str, DAG] = {}
+        self.inherited = set(sys.modules)
         self._content = b""
         error = None
         started, before = time.monotonic(), descriptors()

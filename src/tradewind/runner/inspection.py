@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -189,6 +190,10 @@ def _in_source(source: str) -> Iterator[Finding]:
     with suppress(SyntaxError):  # the modules of a zip file need not make one
         nodes = list(ast.walk(ast.parse(source)))
         excused = {inner for node in nodes if isinstance(node, ast.Try) for inner in ast.walk(node)}
+        functions = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+        later = {inner for function in functions for inner in ast.walk(function)}
+        # Any other import has been made already, or is in a branch that is not taken.
+        excused |= {node for node in nodes if isinstance(node, ast.ImportFrom)} - later
         for node in nodes:
             if node not in excused and (finding := _needed_by(node, source)):
                 yield replace(finding, line=getattr(node, "lineno", None))
@@ -202,11 +207,12 @@ def _needed_by(node: ast.AST, source: str) -> Finding | None:
             return None if optional or set_here else _missing_variable(key)
         case ast.Call(ast.Attribute(attr="get_connection" | "get_hook"), [ast.Constant(str(conn_id))]):
             return _missing_connection(conn_id)
-        case ast.Call(ast.Name(hook), arguments, keywords) if hook.endswith("Hook"):
-            named = [each.value for each in keywords if (each.arg or "").endswith("conn_id")] or arguments[:1]
-            if named and isinstance(named[0], ast.Constant) and str(named[0].value).isidentifier():
-                return _missing_connection(str(named[0].value))
-        case ast.ImportFrom(str(module)) if module.startswith("airflow.providers.") and node.col_offset:
+        case ast.Call(ast.Name(hook) | ast.Attribute(attr=hook), arguments, keywords) if hook.endswith("Hook"):
+            named = [each.value for each in keywords if (each.arg or "").endswith("conn_id")]
+            match named or ([] if hook.startswith("Http") else arguments):  # those take the method first
+                case [ast.Constant(str(conn_id)), *_] if re.fullmatch(r"[\w.-]+", conn_id):
+                    return _missing_connection(conn_id)
+        case ast.ImportFrom(str(module)) if module.startswith("airflow.providers."):
             try:
                 import_module(module)
             except Exception as error:

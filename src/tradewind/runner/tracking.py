@@ -21,7 +21,7 @@ from tradewind.model.requests import GetConnection, GetVariable, Mask, Request
 from tradewind.runner.freshness import digest, environment_digest, fingerprint
 from tradewind.sdk.site import Backend
 
-_INSTALLED = tuple(
+INSTALLED = tuple(
     os.path.join(folder, "")  # noqa: PTH118
     for folder in {
         *site.getsitepackages(),
@@ -30,7 +30,7 @@ _INSTALLED = tuple(
         str(Path(tradewind.__file__).parent),
     }
 )
-_UNWATCHED = (*_INSTALLED, "/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
+_UNWATCHED = (*INSTALLED, "/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
 _OUTSIDE = {"socket.connect", "socket.getaddrinfo", "subprocess.Popen", "os.system", "sqlite3.connect"}
 _SET_BY_TRADEWIND = {ADDRESS_VARIABLE, TOKEN_VARIABLE, "PATH", "PYTHONPATH"}
 
@@ -122,12 +122,12 @@ class Tracker:
         def tracked_import(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> Any:
-            by_user = not level and not str((globals or {}).get("__file__") or _INSTALLED[0]).startswith(_INSTALLED)
+            by_user = not level and not str((globals or {}).get("__file__") or INSTALLED[0]).startswith(INSTALLED)
             # A library that is imported after the file has changed its surroundings may depend on that.
             candidate = by_user and name.partition(".")[0] not in sys.stdlib_module_names and self._undisturbed()
             module = real(name, globals, locals, fromlist, level)
             for each in [name, *(f"{name}.{item}" for item in fromlist or ())] if candidate else []:
-                if str(getattr(sys.modules.get(each), "__dict__", {}).get("__file__")).startswith(_INSTALLED):
+                if str(getattr(sys.modules.get(each), "__dict__", {}).get("__file__")).startswith(INSTALLED):
                     self.libraries[each] = None
             return module
 
@@ -188,7 +188,7 @@ def _called_by_library() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
-    return frame is not None and frame.f_code.co_filename.startswith(_INSTALLED)
+    return frame is not None and frame.f_code.co_filename.startswith(INSTALLED)
 
 
 def _generator_states() -> list[object]:
