@@ -33,9 +33,9 @@ with DAG("etl", schedule=None, params={"rate": 1}):
     @task
     def items():
         return [3, 0]
-    @task
+    @task(on_failure_callback=lambda context: note("paged"))
     def invert(number):
-        print("ITEM", number)
+        print("ITEM", number, Variable.get("api_password", ""))
         return 1 / number
     @task
     def shy():
@@ -63,6 +63,8 @@ with DAG("flaky", schedule=None, max_active_tasks=1):
     py("again", lambda: 1 / 0, retries=1, retry_delay=timedelta(1), priority_weight=9)
     py("busy", lambda: wait_for("go"), priority_weight=5)
     py("behind")
+with DAG("odd", schedule=None):
+    py("-a.b", lambda: (NOTES / "mended").read_text())
 with DAG("producer", schedule=None):
     py("make", outlets=[Dataset("s3://orders")])
 """
@@ -70,7 +72,7 @@ with DAG("producer", schedule=None):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("diagnosing") / "home") as site:
+    with Site(tmp_path_factory.mktemp("diagnosing") / "home", AIRFLOW_VAR_API_PASSWORD="hunter2hunter2") as site:
         site.dag("all", SOURCE)
         site.do(pools.put, Pool("narrow", 1, "The warehouse"))
         site.start()
@@ -111,6 +113,16 @@ def test_a_failed_run_names_each_failure_and_the_mapped_instance(site):
     assert "load" not in preview.stdout + preview.stderr
 
 
+def test_the_commands_for_a_failure_work_with_ids_that_look_like_options(site):
+    run = site.run("odd", run_id="-r")
+    logs, replay, clear = (shlex.split(each)[1:] for each in causes(site, "odd", None, "-r")[0].commands)
+    assert "FileNotFoundError" in site.cli(*logs).stdout
+    site.signal("mended")
+    site.cli(*replay)
+    site.cli(*clear, "--yes")
+    assert site.finished(run).state == "success"
+
+
 def test_a_skip_leads_to_the_branch_or_the_task_that_chose_it(site):
     (cause,) = causes(site, "etl", "after_right")
     assert (cause.kind, cause.text) == ("branch", "It was skipped by pick. That chose left.")
@@ -130,6 +142,8 @@ def test_a_retry_a_limit_and_a_timeout_are_explained(site):
     site.wait(lambda: site.states(flaky).get("busy") == "running")
     retry = causes(site, "flaky", "again")[0]
     assert (retry.kind, "ZeroDivisionError" in retry.text) == ("time", True)
+    for subject in (("flaky", "again"), ("etl", "load")):
+        assert "ZeroDivisionError" not in repr(site.read(explain, *subject, errors=False))
     (limit,) = causes(site, "flaky", "behind")
     assert (limit.kind, "Held by flaky.busy in r." in limit.text) == ("max_active_tasks", True)
     assert "dagrun_timeout of 0.2 s" in causes(site, "slow", None, slow.run_id)[0].text
@@ -219,6 +233,15 @@ def test_a_replay_gets_the_inputs_stops_at_the_exception_and_changes_nothing(sit
     assert done.returncode == 1
     assert "GOT 2024 {1, 2} 50000 7 2024-03-05 1" in done.stdout
     assert "GOT 2024 {1, 2} 50000 7 2024-03-05 1" in site.log(before[0], "load", 1)
+    assert "(Pdb) 42" in done.stdout
+    assert history(site) == before
+
+
+def test_a_mapped_instance_is_replayed_by_date_with_secrets_masked_and_no_callback(site):
+    before = history(site)
+    arguments = ("etl", "invert", "2024-03-05", "--map-index", 1, "--pdb")
+    done = site.cli("replay", *arguments, input="p number + 42\nc\n", check=False)
+    assert "ITEM 0 ***" in done.stdout
     assert "(Pdb) 42" in done.stdout
     assert history(site) == before
 

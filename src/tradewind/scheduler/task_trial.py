@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import pdb
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from msgspec.structs import replace
 
@@ -75,15 +76,30 @@ def replay_task(store: Store, attempt: Attempt, *, folder: Path | None = None, p
 
 
 def _see_through(dag: DAG, launch: Launch, *, timed: bool) -> Outcome:
-    log_to_stdout()
     interruptions.install()
     timeout = lookup.task(describe(dag), launch.task.task_id).execution_timeout if timed else None
-    while True:
-        with time_limit(timeout), interruptions.Interruptible(""):
-            outcome = run_attempt(dag, launch, lambda _: None)
-        if outcome.state not in (TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE):
-            return outcome
-        _wait(dag, launch, outcome)
+    with redirect_stdout(_Masked(sys.stdout)), redirect_stderr(_Masked(sys.stderr)):
+        log_to_stdout()
+        while True:
+            with time_limit(timeout), interruptions.Interruptible(""):
+                outcome = run_attempt(dag, launch, lambda _: None)
+            if outcome.state not in (TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE):
+                return outcome
+            _wait(dag, launch, outcome)
+
+
+class _Masked:
+    """A stream that hides secrets as a task's log does."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._stream.write(site.masker.mask(text))
+        return len(text)
 
 
 def render_task(

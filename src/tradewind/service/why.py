@@ -149,7 +149,7 @@ class _Inquiry:
         elif task.state in (TaskState.SKIPPED, TaskState.UPSTREAM_FAILED):
             yield from self._ruled_out(run, task)
         elif task.state is TaskState.RUNNING:
-            logs = self._about(run, task, "tasks", "logs")
+            logs = self._about(run, task, "tasks logs")
             yield Cause(kind="running", text=f"It has been running since {_time(task.start_date)}.", commands=[logs])
             yield from self._scheduler()
         elif task.state is TaskState.REMOVED:
@@ -175,14 +175,10 @@ class _Inquiry:
         yield from (_Place(run, task) for task in failed + ((moving or unfinished) if run.state in ACTIVE else []))
         if run.state is RunState.FAILED and not failed:
             timeout, text = self.dag.spec.dagrun_timeout, "No task failed: it was marked, or its tasks could never run."
-            if (
-                timeout
-                and run.start_date
-                and run.end_date
-                and (run.end_date - run.start_date).total_seconds() >= timeout
-            ):
+            took = (run.end_date - run.start_date).total_seconds() if run.start_date and run.end_date else 0
+            if timeout and took >= timeout:
                 text = f"It took longer than its dagrun_timeout of {timeout:g} s."
-            again = _command("tasks", "clear", self._id, "--run-id", run.run_id)
+            again = _command("tasks clear", self._id, options=["--run-id", run.run_id])
             yield Cause(kind="run_ended", text=text, commands=[again])
 
     def _failure(self, run: Run, task: TaskInstance) -> Cause:
@@ -190,7 +186,7 @@ class _Inquiry:
         text = (
             f"Try {task.try_number} failed: {error}" if task.error else "It was marked failed, or fail_fast ended it."
         )
-        look = [self._about(run, task, "tasks", "logs"), self._about(run, task, "replay")] if task.try_number else []
+        look = [self._about(run, task, "tasks logs"), self._about(run, task, "replay")] if task.try_number else []
         return Cause(kind="failed", text=text, commands=[*look, self._clear(run, task)])
 
     def _ruled_out(self, run: Run, task: TaskInstance) -> Iterator[Cause | _Place | str]:
@@ -208,10 +204,12 @@ class _Inquiry:
         elif reason:
             yield from self._follow([reason], _Place(run, task))
         else:
-            text = "It skipped itself, and its log says why." if task.try_number else f"It was marked {task.state}."
+            text = f"It was marked {task.state}."
+            if task.try_number and task.state is TaskState.SKIPPED:
+                text = "It skipped itself, in which case its log says why, or it was marked."
             if run.state is RunState.FAILED and (self.dag.spec.dagrun_timeout or self.dag.spec.fail_fast):
                 text = f"{text[:-1]}, or else it was cut short when its run failed."
-            logs = [self._about(run, task, "tasks", "logs")] if task.try_number else []
+            logs = [self._about(run, task, "tasks logs")] if task.try_number else []
             yield Cause(kind="skipped", text=text, commands=[*logs, self._clear(run, task)])
 
     def _follow(self, reasons: list[Reason], place: _Place) -> Iterator[Cause | _Place | str]:
@@ -247,12 +245,14 @@ class _Inquiry:
     def _remedied(self, reason: Reason, place: _Place) -> Cause:
         cause, run, task = Cause(kind=reason.kind, text=reason.text), place.run, place.task
         spec = task and self._progress(task.run)[0].nodes[task.task_id].spec
+        if task and task.error and not self._errors:
+            cause.text = cause.text.removesuffix(task.error.strip()).strip()
         if reason.holders:
             cause.text += f" Held by {listed(map(self._holder, reason.holders))}."
         match reason.kind:
             case "paused" if reason.subjects:
                 # A DAG that was paused for a reason is not to be simply unpaused, and the reason names its own command.
-                cause.commands = [] if self.dag.pause_reason else [_command("dags", "unpause", self._id)]
+                cause.commands = [] if self.dag.pause_reason else [_command("dags unpause", self._id)]
             case "file":
                 file = dags.get_file(self._db, self.dag.path)
                 if file and file.error and self._errors:
@@ -262,21 +262,19 @@ class _Inquiry:
                 pool = next((each for each in pools.every(self._db) if each.name == spec.pool), None)
                 slots, about = str((pool.slots if pool else 0) + spec.pool_slots), pool and pool.description
                 deferred = ["--include-deferred"] if pool and pool.include_deferred else []
-                cause.commands = [_command("pools", "set", spec.pool, slots, about or "", *deferred)]
+                cause.commands = [_command("pools set", spec.pool, slots, about or "", options=deferred)]
             case "parallelism":
                 cause.advice = "Wait, or raise [core] parallelism and restart the scheduler."
             case kind if kind in _LIMITS:
                 cause.advice = f"Wait, or raise {kind} in {self.dag.path}."
             case "worker" if spec and "Celery" in self._db.store.settings.executors.get(spec.executor, ""):
-                cause.commands = [_command("celery", "worker", "--queues", spec.queue)]
+                cause.commands = [_command("celery worker", options=["--queues", spec.queue])]
             case "time" | "trigger" if run and task and task.try_number:
-                if task.error and not self._errors:
-                    cause.text = cause.text.removesuffix(task.error).strip()
                 cause.advice, cause.commands = "To try again now:", [self._clear(run, task)]
             case "datasets":
                 cause.advice, cause.commands = self._producers(reason.subjects)
             case "unscheduled" | "interval" | "start_date" | "end_date" if not self.dag.spec.parent:
-                cause.advice, cause.commands = "To run it now:", [_command("dags", "trigger", self._id)]
+                cause.advice, cause.commands = "To run it now:", [_command("dags trigger", self._id)]
                 if reason.kind.endswith("_date"):
                     cause.advice, cause.commands = f"Change {reason.kind} or the schedule in {self.dag.path}.", []
         return cause
@@ -285,8 +283,9 @@ class _Inquiry:
         """None for a date that the schedule has yet to reach, and would reach next but for the engine's reasons."""
         spec, last, now = self.dag.spec, self.dag.last, datetime.now(UTC)
         window, day = spec.window, date.isoformat()
+        backfill = _command("dags backfill", self._id, options=["-s", day, "-e", day])
+        trigger = _command("dags trigger", self._id, options=["-e", day])
         if window.earliest and date < window.earliest:
-            backfill = _command("dags", "backfill", self._id, "-s", day, "-e", day)
             return Cause(kind="start_date", text=f"Its start date is {_time(window.earliest)}.", commands=[backfill])
         if window.latest and date > window.latest:
             advice = f"Change end_date in {self.dag.path}."
@@ -297,21 +296,20 @@ class _Inquiry:
         slot = next(later, None)
         if not slot or slot.interval.start != date:
             text = "Its schedule has no such date." + (f" The next is {_time(slot.interval.start)}." if slot else "")
-            return Cause(kind="unscheduled", text=text, commands=[_command("dags", "trigger", self._id, "-e", day)])
+            return Cause(kind="unscheduled", text=text, commands=[trigger])
         if slot.run_after > now:
             return Cause(kind="interval", text=f"Its interval is not over. It is due at {_time(slot.run_after)}.")
         following = timetables.next_slot(spec.schedule, last, window, now)
         if following and following.interval.start <= date:
             return None
         how = "its run was deleted or skipped" if window.catchup else "catchup is off"
-        backfill = _command("dags", "backfill", self._id, "-s", day, "-e", day)
         return Cause(kind="catchup", text=f"The schedule has moved past it: {how}.", commands=[backfill])
 
     def _producers(self, names: Collection[str]) -> tuple[str, list[str]]:
         uses = assets.readable(self._db, self._visible).items()
         found = sorted({each[0] for ref, use in uses if {ref.uri, ref.name} & {*names} for each in use.producers})
         if not found:
-            return "No DAG lists that among its outlets. To run it regardless:", [_command("dags", "trigger", self._id)]
+            return "No DAG lists that among its outlets. To run it regardless:", [_command("dags trigger", self._id)]
         return f"That comes from {listed(found)}.", [_command("why", dag_id) for dag_id in found[:_MOST_CAUSES]]
 
     @cached_property
@@ -340,14 +338,12 @@ class _Inquiry:
             return "a task of another DAG"
         return f"{dag_id}.{_label(task_id, map_index)} in {run_id}"
 
-    def _about(self, run: Run, task: TaskInstance, *command: str) -> str:
-        return _command(*command, self._id, task.task_id, run.run_id, *_index(task))
+    def _about(self, run: Run, task: TaskInstance, command: str) -> str:
+        return _command(command, self._id, task.task_id, run.run_id, options=_index(task))
 
     def _clear(self, run: Run, task: TaskInstance) -> str:
-        pattern = f"^{re.escape(task.task_id)}$"
-        return _command(
-            "tasks", "clear", self._id, "--run-id", run.run_id, "-t", pattern, *_index(task), "--downstream"
-        )
+        which = ["--run-id", run.run_id, "-t", f"^{re.escape(task.task_id)}$", *_index(task)]
+        return _command("tasks clear", self._id, options=[*which, "--downstream"])
 
 
 def _telling(instances: Iterable[TaskInstance]) -> list[TaskInstance]:
@@ -373,8 +369,11 @@ def _placed(cause: Cause, place: _Place) -> Cause:
     return cause
 
 
-def _command(*words: str) -> str:
-    return shlex.join(["tradewind", *words])
+def _command(name: str, *arguments: str, options: Iterable[str] = ()) -> str:
+    dashed = any(each.startswith("-") for each in arguments)
+    return shlex.join(
+        ["tradewind", *name.split(), *([*options, "--", *arguments] if dashed else [*arguments, *options])]
+    )
 
 
 def _index(task: TaskInstance) -> list[str]:
