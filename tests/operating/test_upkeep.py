@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from threading import Event
 
 import pytest
 from cryptography.fernet import Fernet
@@ -15,13 +16,14 @@ from sqlalchemy.exc import DBAPIError
 
 from tests.service.conftest import History
 from tests.services.database import require
+from tests.site import PATIENCE
 from tradewind.model import naming
 from tradewind.model.errors import UserError
 from tradewind.model.records import AssetUpdate, VariableRecord
 from tradewind.model.schedules import Interval
 from tradewind.model.spec import AssetCondition, AssetRef, TaskSpec
 from tradewind.model.states import RunState, RunType
-from tradewind.service import audit, backups, metrics, retention, rotation
+from tradewind.service import audit, backups, metrics, periodic, retention, rotation
 from tradewind.service.alerts import causes
 from tradewind.store import alerts, assets, dags, runs, secrets, tables
 
@@ -85,7 +87,11 @@ def test_cleaning_keeps_every_run_that_decides_anything(anywhere, monkeypatch):
         cleared, mixed, source = (old_runs(db, name, range(1, 7)) for name in ("cleared", "mixed", "source"))
         cleared[3].state, mixed[6].run_type = RunState.QUEUED, RunType.MANUAL
         mixed[4].state = mixed[5].state = mixed[6].state = RunState.FAILED
-        runs.save(db, [*cleared.values(), *mixed.values()])
+        refilled = old_runs(db, "refilled", range(1, 9))
+        asked = {"from_date": day(3), "to_date": day(5), "backwards": False, "reprocess": "none", "paused": False}
+        added = db.execute(tables.backfill.insert().values(dag_id="refilled", created_at=day(9), **asked))
+        refilled[5].state, refilled[5].backfill = RunState.QUEUED, added.inserted_primary_key[0]
+        runs.save(db, [*cleared.values(), *mixed.values(), refilled[5]])
         for _ in range(2):
             assets.publish(db, AssetUpdate(AssetRef("b", "b")), day(1))
         History(db).dag(dag_id="consumer", assets=AssetCondition("all", (asset,)), paused_at_creation=False)
@@ -97,8 +103,9 @@ def test_cleaning_keeps_every_run_that_decides_anything(anywhere, monkeypatch):
     planned = sum(retention.clean(site.store, day(20), dry_run=True), Counter())
     assert len(days(site, "plain")) == 8
     assert sum(retention.clean(site.store, day(20)), Counter()) == planned
-    assert planned == {"run": 19, "asset event": 1, "audit event": 1}
+    assert planned == {"run": 22, "asset event": 1, "audit event": 1}
     assert site.read(lambda db: db.execute(select(tables.audit.c.event)).scalars().all()) == ["recent"]
+    assert days(site, "refilled") == [2, 3, 4, 5, 8]
     assert {name: days(site, name) for name in ("plain", "ahead", "cleared", "mixed", "source")} == {
         "plain": [8],
         "ahead": [3, 4, 5],
@@ -154,6 +161,13 @@ def test_retention_is_the_schedulers_job_once_it_is_set(site):
     site.wait(lambda: "[retention]" in site.output())
     assert days(site, "d") == [3, 9]
     assert list(retention.log_folders(site.store.settings)) == [recent.pk]
+
+
+def test_a_duty_that_was_not_this_processs_is_done_as_soon_as_it_is(monkeypatch):
+    monkeypatch.setattr(periodic, "_SOON", 0.01)
+    done = Event()
+    with periodic.repeating("clean", 3600, done.set, when=iter([False, False, True]).__next__):
+        assert done.wait(PATIENCE)
 
 
 def test_a_backup_of_a_running_site_restores_to_one_that_carries_on(site, tmp_path):

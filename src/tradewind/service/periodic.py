@@ -9,21 +9,26 @@ from sqlalchemy.exc import DBAPIError
 
 log = logging.getLogger(__name__)
 
-_FIRST = 3  # the most seconds until the first turn
+_SOON = 1  # the most seconds until the first turn, and between looks at whether it is this process's
 _GRACE = 5  # for a turn that is under way at the end
 
 
 @contextmanager
-def repeating(what: str, seconds: float, duty: Callable[[], None]) -> Iterator[None]:
-    """On a thread of its own, so that a slow one holds up nothing else."""
+def repeating(
+    what: str, seconds: float, duty: Callable[[], None], when: Callable[[], bool] = lambda: True
+) -> Iterator[None]:
+    """On a thread of its own, so that a slow one holds up nothing else. A turn that is due waits for `when`."""
     stopping = Event()
 
     def repeat() -> None:
-        pause = min(seconds, _FIRST)
+        pause = soon = min(seconds, _SOON)
         while not stopping.wait(pause):
             pause = seconds
             try:
-                duty()
+                if when():
+                    duty()
+                else:
+                    pause = soon
             except DBAPIError as error:
                 log.warning("Cannot %s while the database is away: %s", what, error.orig)
             except Exception:

@@ -26,7 +26,7 @@ def of_scheduler(store: Store) -> Iterator[None]:
     with ExitStack() as stack:
 
         def while_leading(what: str, seconds: float, duty: Callable[[Store], None]) -> None:
-            stack.enter_context(repeating(what, seconds, lambda: duty(store) if _leads(store) else None))
+            stack.enter_context(repeating(what, seconds, partial(duty, store), when=partial(_leads, store)))
 
         if settings.alert_routes:
             stack.enter_context(_sending(store))

@@ -75,9 +75,8 @@ def _record(store: Store, new: dict[str, Trouble], over: Collection[str]) -> Non
     if new or over:
         with store.locked() as db:
             alerts.forget_sent(db, over)
-            known = alerts.standing(
-                db, {trouble.kind for trouble in new.values()}
-            )  # another server may have seen it too
+            # Another server may have seen it too.
+            known = alerts.standing(db, {trouble.kind for trouble in new.values()})
             for key, trouble in new.items():
                 if key not in known:
                     post(db, key, trouble)
