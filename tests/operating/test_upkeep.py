@@ -14,6 +14,7 @@ from cryptography.fernet import Fernet
 from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
+from tests.executors.clusters import Redis
 from tests.service.conftest import History
 from tests.services.database import require
 from tests.site import PATIENCE
@@ -291,6 +292,23 @@ def test_after_a_rotation_nothing_needs_the_old_key(site, generated):
     site.signal("go")
     assert site.finished(run).state == "success"
     assert site.xcom(run, "read") == "kept"
+
+
+def test_a_remote_task_outlasts_a_rotation(postgres, request, tmp_path):
+    with Redis(tmp_path, request) as cluster:
+        site = cluster.site
+        site.configure(core__fernet_key=OLD, database__sql_alchemy_conn=postgres.new_database())
+        site.do(secrets.put_variable, VariableRecord("v", "kept"))
+        run = cluster.start().trigger("""py("t", lambda: note("ran") or wait_for("go") or Variable.get("v"))""")
+        site.wait(lambda: cluster.notes("ran"))
+        cluster.server.kill()
+        cluster.restart_scheduler(core__fernet_key=f"{NEW},{OLD}")
+        cluster.start_server()
+        site.wait(lambda: site.output().count("Scheduling") == 2)
+        site.cli("rotate-fernet-key")
+        cluster.signal("go")
+        cluster.succeeds(run)
+        assert (site.xcom(run, "t"), len(cluster.notes("ran"))) == ("kept", 1)
 
 
 def test_a_configured_key_is_rotated_under_a_running_scheduler(site):
