@@ -13,14 +13,17 @@ from sqlalchemy import create_engine, text
 
 from tests.services.stand_in import Reply, StandIn
 from tradewind.model import values
+from tradewind.model.errors import UserError
 from tradewind.service import users
+from tradewind.service.moving.airflow_api import AirflowApi
 from tradewind.store import dags, secrets
 from tradewind.store.airflow import values as airflow_values
+from tradewind.store.airflow.source import Source as AirflowSource
 
 TABLES = [
     "dag (dag_id TEXT, is_paused BOOLEAN)",
     "dag_run (id INT, dag_id TEXT, run_id TEXT, run_type TEXT, state TEXT, execution_date TIMESTAMP, conf BLOB)",
-    "task_instance (dag_id TEXT, task_id TEXT, execution_date TIMESTAMP, state TEXT, try_number INT)",
+    "task_instance (dag_id TEXT, task_id TEXT, execution_date TIMESTAMP, state TEXT, try_number INT, next_method TEXT)",
     "xcom (dag_id TEXT, task_id TEXT, execution_date TIMESTAMP, `key` TEXT, value BLOB)",
     "connection (conn_id TEXT, conn_type TEXT, host TEXT)",
     "variable (`key` TEXT, val TEXT, is_encrypted BOOLEAN)",
@@ -43,7 +46,7 @@ class Source:
         self.add("dag_run", 1, "etl", "first", "scheduled", "success", ONE, pickle.dumps({"size": 2}))
         self.add("dag_run", 2, "etl", "second", "scheduled", "running", TWO, None)
         for task_id, when, state in [("a", ONE, "success"), ("b", ONE, "success"), ("a", TWO, "running")]:
-            self.add("task_instance", "etl", task_id, when, state, 1)
+            self.add("task_instance", "etl", task_id, when, state, 1, None)
         self.add("xcom", "etl", "a", ONE, "return_value", b'{"rows": 5}')
         self.add("xcom", "etl", "a", ONE, "model", pickle.dumps(Decimal(1)))
         self.add("connection", "aws_default", "aws", "minio")
@@ -142,6 +145,90 @@ def test_a_handover_that_cannot_finish_leaves_the_dag_running_in_airflow(site, s
     assert "so it is not the database of that Airflow" in done.stderr
     assert api.switches == [True, False, True, False]
     assert site.loaded("etl").paused
+
+
+class LiveApi(StandIn):
+    """An Airflow 2 on `source` that wants a token, and fails while `broken` is true of a request."""
+
+    def reset(self):
+        self.paused, self.marked, self.broken = False, [], lambda request: False
+
+    def answer(self, request):
+        if request.headers["Authorization"] != "Bearer abc" or self.broken(request):
+            return Reply({}, 500)
+        if request.method == "PATCH" and "is_paused" in request.body:
+            self.paused = request.body["is_paused"]
+            self.source.run("UPDATE dag SET is_paused = :paused", paused=self.paused)
+        elif request.method == "PATCH":
+            self.marked.append(
+                (request.path.rpartition("/")[2], request.body.get("new_state") or request.body["state"])
+            )
+        listed = {"dags": [{"dag_id": "etl", "is_paused": self.paused}], "dag_runs": [], "task_instances": []}
+        return Reply(listed | {"total_entries": 1}, 404 if "/v2/" in request.path else 200)
+
+
+def test_a_handover_of_all_that_is_cut_short_carries_on_in_both_directions(site, source):
+    with LiveApi() as api:
+        api.source, command = source, ("handover", "--all", "--yes", "--url", api.url, "--token", "abc\n")
+        api.broken = lambda request: api.paused
+        assert site.cli(*command, check=False).returncode == 1
+        assert api.paused and "half done" in site.loaded("etl").pause_reason
+        api.broken = lambda request: False
+        site.cli(*command)
+        assert api.paused and not site.loaded("etl").paused
+
+        site.start()
+        site.wait(lambda: [run.state for run in site.runs("etl")] == ["success", "failed", "success"])
+        api.broken = lambda request: request.method == "POST"
+        assert "half done" in site.cli(*command, "--back", check=False).stderr
+        api.broken = lambda request: False
+        site.cli(*command, "--back")
+        assert not api.paused and "handed back" in site.loaded("etl").pause_reason
+        assert api.marked[:3] == [("a", "failed"), ("b", "failed"), ("tradewind__second", "failed")]
+
+    source.run("UPDATE dag_run SET state = 'success', run_id = 'tradewind__second', run_type = 'manual' WHERE id = 2")
+    site.cli("import-airflow")
+    redone = site.runs("etl")[1]
+    assert (redone.run_id, redone.run_type, redone.state) == ("second", "scheduled", "success")
+
+
+def test_a_repeat_follows_what_was_marked_cleared_or_resumed_in_airflow(site, source):
+    source.run("UPDATE dag_run SET state = 'failed' WHERE id = 1")
+    source.run("UPDATE task_instance SET state = 'failed' WHERE task_id = 'b'")
+    site.cli("import-airflow")
+    source.run("UPDATE task_instance SET state = 'success' WHERE task_id = 'b'")
+    source.run("UPDATE task_instance SET state = 'scheduled', next_method = 'finish' WHERE state = 'running'")
+    site.cli("import-airflow")
+    assert [site.states(run) for run in site.runs("etl")] == [{"a": "success", "b": "success"}, {"a": "failed"}]
+    site.cli("dags", "unpause", "etl")
+    source.run("UPDATE dag_run SET state = 'queued' WHERE id = 1")
+    assert "the DAG has moved here. Trigger or clear them here.\n" in site.cli("import-airflow").stdout
+
+
+def test_an_imported_branch_still_skips_a_cleared_task(site, source):
+    site.dag("etl", DAG.replace("catchup=True", "catchup=False"))
+    source.run("DELETE FROM dag_run WHERE id = 2")
+    source.run("UPDATE task_instance SET state = 'skipped' WHERE task_id = 'b'")
+    source.add("xcom", "etl", "a", ONE, "skipmixin_key", b'{"followed": []}')
+    site.cli("import-airflow")
+    site.cli("tasks", "clear", "etl", "-t", "^b$", "--yes")
+    site.cli("dags", "unpause", "etl")
+    site.start()
+    assert site.states(site.finished(site.runs("etl")[0])) == {"a": "success", "b": "skipped"}
+
+
+def test_a_mistyped_address_does_not_show_its_password():
+    for address in ("postgresql://u:p@hidden@127.0.0.1/db", "postgresql:/u:hidden@127.0.0.1", "password=hidden"):
+        with pytest.raises(UserError, match="not a URL") as refusal:
+            AirflowSource(address)
+        assert "hidden" not in str(refusal.value)
+    with pytest.raises(UserError, match=r"^--url has a login"):
+        AirflowApi("admin:hidden@127.0.0.1", None, None, None)
+
+
+def test_postgresql_refuses_a_write_to_the_source(postgres):
+    with closing(AirflowSource(postgres.new_database())) as source, pytest.raises(UserError, match="read-only"):
+        source.all(text("CREATE TABLE dag (id INT)"))
 
 
 def test_a_source_that_is_not_airflows_is_refused(site, tmp_path):

@@ -21,11 +21,14 @@ _LOGIN_ADVICE = (
 
 class AirflowApi:
     def __init__(self, url: str, username: str | None, password: str | None, token: str | None) -> None:
+        if "@" in url:
+            raise UserError("--url has a login in it. Give that with --username and --password.")
         if not url.startswith(("http://", "https://")):
             raise UserError(f"--url is {url!r}. Begin it with http:// or https://.")
         self._url = url.rstrip("/").removesuffix("/api/v1").removesuffix("/api/v2")
         self._login = {"username": username, "password": password or ""} if username and not token else None
-        self._client = httpx2.Client(timeout=120, headers={"Authorization": f"Bearer {token}"} if token else {})
+        bearer = {"Authorization": f"Bearer {''.join(token.split())}"} if token else {}  # it may be pasted with breaks
+        self._client = httpx2.Client(timeout=120, headers=bearer)
         self.major = 2 if self._send("GET", "/api/v2/version").status_code == 404 else 3
         self._log_in()
 

@@ -18,7 +18,7 @@ from tradewind.service import assets as asset_service
 from tradewind.service import audit, lookup
 from tradewind.service.moving.airflow_api import AirflowApi
 from tradewind.service.moving.belongings import variables_changed_here
-from tradewind.service.moving.history import RETURNED, stamp_of
+from tradewind.service.moving.history import IMPORTED, RETURNED, stamp_of
 from tradewind.store import assets, dags, imported, runs, tasks
 from tradewind.store.airflow import rows
 from tradewind.store.airflow.source import Source
@@ -28,6 +28,8 @@ _POLL = 1  # seconds
 _PAGE = 500
 _MANY_TO_STEP_OVER = 20
 _AWAY = "It has been handed back to Airflow. Move it here with `tradewind handover {}`."
+_ARRIVING = "Its handover is half done, and it may be paused in Airflow too. Run `tradewind handover {}`."
+_LEAVING = "Its handover is half done, and it may be paused in Airflow too. Run `tradewind handover --back {}`."
 
 
 @dataclass
@@ -39,11 +41,13 @@ class Handover:
     say: Callable[[str], None]
 
     def active(self, *, here: bool) -> list[str]:
-        """The DAGs that are unpaused on one side, and that the other side has."""
+        """The DAGs that are unpaused on one side or half-way from it, and that the other side has."""
         with self.store.read() as db:
-            ours = {e.spec.dag_id: e.paused for e in dags.outlines(db) if e.present and not e.spec.parent}
+            records = {e.spec.dag_id: e for e in dags.outlines(db) if e.present and not e.spec.parent}
+        ours, half_way = {dag_id: each.paused for dag_id, each in records.items()}, _LEAVING if here else _ARRIVING
         giver, taker = (ours, self.airflow.paused()) if here else (self.airflow.paused(), ours)
         active = {dag_id for dag_id, paused in giver.items() if not paused}
+        active |= {dag_id for dag_id, each in records.items() if each.pause_reason == half_way.format(dag_id)}
         for dag_id in sorted(active - taker.keys()):
             self.say(f"{dag_id} stays where it is, as {'Airflow' if here else 'this site'} has not loaded it.")
         return sorted(active & taker.keys())
@@ -66,8 +70,8 @@ class Handover:
         self._each_group(dag_ids, lambda group: self._take(group, paused, source, bring))
 
     def give_back(self, dag_ids: Collection[str]) -> None:
-        paused = self._paused_there(dag_ids)
-        self._each_group(dag_ids, lambda group: self._give_back(group, paused))
+        self._paused_there(dag_ids)
+        self._each_group(dag_ids, self._give_back)
         with self.store.read() as db:
             if keys := variables_changed_here(db):
                 self.say(f"These Variables were set here, and Airflow has not been told: {', '.join(keys)}.")
@@ -83,6 +87,7 @@ class Handover:
         if busy():
             return False
         taken = False
+        self._explain(active, _ARRIVING)
         try:
             for dag_id in active:
                 self.airflow.set_paused(dag_id, True)
@@ -91,35 +96,46 @@ class Handover:
             if not all(map(rows.paused(source).get, group)):
                 raise UserError(f"{source.name} does not show the pause, so it is not the database of that Airflow.")
             bring(group)
+            if busy():  # Airflow's scheduler had chosen a task before it saw the pause
+                return False
             with self.store.write() as db:
                 for dag_id in group:
                     dags.set_paused(db, dag_id, False)
                     audit.record(db, self.user, "handover", dag_id=dag_id)
                 taken = True  # if the commit is in doubt, paused in both is the safe way to be wrong
         finally:
-            for dag_id in () if taken else active:
-                self.airflow.set_paused(dag_id, False)
+            if not taken:
+                self._resume_there(active, IMPORTED)
         self.say(f"{', '.join(group)}: paused in Airflow, and running here.")
         return True
 
-    def _give_back(self, group: list[str], paused: dict[str, bool]) -> bool:
+    def _give_back(self, group: list[str]) -> bool:
         with self.store.write() as db:
             specs = [lookup.dag(db, dag_id).spec for dag_id in group]
             if any(self._busy_here(db, dag_id) for dag_id in group):
                 return False
             for dag_id in group:
-                dags.set_paused(db, dag_id, True, _AWAY.format(dag_id))
+                dags.set_paused(db, dag_id, True, _LEAVING.format(dag_id))
                 audit.record(db, self.user, "handover", dag_id=dag_id, back=True)
         try:
             for spec in specs:
-                self._tell_airflow(spec, paused[spec.dag_id])
-            for dag_id in reversed(group):
-                self.airflow.set_paused(dag_id, False)
-        except UserError as error:
+                self._tell_airflow(spec)
+            self._resume_there(group, _AWAY)
+        except (UserError, KeyboardInterrupt) as error:
             again = f"tradewind handover --back {' '.join(group)}"
             raise UserError(f"{error}\nThe handover is half done, and nothing runs here. Run `{again}`.") from None
         self.say(f"{', '.join(group)}: paused here, and running in Airflow.")
         return True
+
+    def _resume_there(self, group: list[str], reason: str) -> None:
+        for dag_id in reversed(group):  # consumers first, so that they miss no event
+            self.airflow.set_paused(dag_id, False)
+        self._explain(group, reason)
+
+    def _explain(self, group: list[str], reason: str) -> None:
+        with self.store.write() as db:
+            for dag_id in group:
+                dags.set_paused(db, dag_id, True, reason.format(dag_id))
 
     def _busy_here(self, db: Db, dag_id: str) -> bool:
         in_play = runs.in_play(db, dag_id)
@@ -133,11 +149,11 @@ class Handover:
                 )
         return any(stamp != stamp_of(run) for run, stamp in ours)
 
-    def _tell_airflow(self, spec: DagSpec, is_paused: bool) -> None:
+    def _tell_airflow(self, spec: DagSpec) -> None:
         marked, latest = 0, None
         for run in self._own_runs(spec.dag_id):
-            if not is_paused:  # it would start the run that is about to be made
-                self.airflow.set_paused(spec.dag_id, is_paused := True)
+            if not marked:  # it would start the run that is about to be made
+                self.airflow.set_paused(spec.dag_id, True)
             with self.store.read() as db:
                 states = self._task_states(db, spec, run)
             self.airflow.record(run, states)
@@ -164,7 +180,9 @@ class Handover:
             if not page:
                 return
             after = page[-1][0].pk
-            yield from (run for run, stamp in page if (stamp or "").removeprefix(RETURNED) != stamp_of(run))
+            for run, stamp in page:
+                if run.state not in ACTIVE and (stamp or "").removeprefix(RETURNED) != stamp_of(run):
+                    yield run
 
     def _task_states(self, db: Db, spec: DagSpec, run: Run) -> dict[str, str]:
         """One for each task, since Airflow has not expanded those that are mapped."""

@@ -11,7 +11,7 @@ from tradewind.model.notices import DagChanged
 from tradewind.model.records import RETURN_KEY, UNMAPPED, DagRecord, Run, TaskInstance
 from tradewind.model.schedules import Interval
 from tradewind.model.spec import DEFAULT_POOL, AssetRef, DagSpec
-from tradewind.model.states import ACTIVE, FINISHED, RunState, RunType, TaskState
+from tradewind.model.states import ACTIVE, FAILURES, FINISHED, RunState, RunType, TaskState
 from tradewind.service import xcoms as xcom_service
 from tradewind.service.moving.report import Report
 from tradewind.store import assets, dags, imported, runs, tasks, xcoms
@@ -30,6 +30,7 @@ _STATES = {state.value: state for state in FINISHED} | dict.fromkeys(
     (None, "scheduled", "up_for_retry", "up_for_reschedule"), TaskState.NONE
 )
 _UNKNOWN = "It was under way in Airflow when it was imported. Import again once it has ended there, or clear it."
+_STRANDED = "They are unfinished in Airflow, but the DAG has moved here. Trigger or clear them here."
 
 _Key = tuple[int, str, int]  # Airflow's id for the run, the task and the map index
 
@@ -75,7 +76,7 @@ class History:
             self._finish(last)
 
     def _wanted(self, db: Db, found: dict[int, Run]) -> dict[int, Run | None]:
-        """Those that are new or have changed, each with the copy that it replaces. What ran here is never replaced."""
+        """Those that are new or have changed, each with the copy that it replaces. What changed here is kept."""
         ids = [run.run_id.removeprefix(RETURNED) for run in found.values()]
         dates = [run.logical_date for run in found.values() if run.logical_date]
         ours = imported.clashing_runs(db, self.spec.dag_id, ids, dates)
@@ -83,14 +84,29 @@ class History:
         wanted: dict[int, Run | None] = {}
         for run_id, (key, run) in zip(ids, found.items(), strict=True):
             old, stamp = index.get(run.date if run.logical_date else "") or index.get(run_id) or (None, None)
-            unfinished = run.state in ACTIVE
-            if run_id != run.run_id or (unfinished and self.live_here):
-                continue
-            if old is None or (stamp == stamp_of(old) and (unfinished or stamp != stamp_of(run))):
+            unfinished, returned = run.state in ACTIVE, run_id != run.run_id
+            if old is None:
+                is_news = not (returned and unfinished)
+            elif stamp == RETURNED + stamp_of(old):  # Airflow's copy has less in it, unless it was redone there
+                is_news = run.state is not old.state and (not unfinished or run.clear_number > 0)
+            else:
+                is_news = stamp == stamp_of(old) and (
+                    unfinished or stamp != stamp_of(run) or self._mended(db, key, old)
+                )
+            if is_news and not (unfinished and self.live_here):
                 wanted[key] = old
-            elif stamp is None and not unfinished:
+            elif is_news and not (old and old.state in ACTIVE):
+                self.report.leave(f"Runs of {self.spec.dag_id}", _STRANDED)
+            elif old and stamp is None and not unfinished and not returned:
                 self.report.leave(f"Runs of {self.spec.dag_id}", "Tradewind has its own with that id or date.")
         return wanted
+
+    def _mended(self, db: Db, key: int, old: Run) -> bool:
+        """Marking a run's last task as successful in Airflow leaves the run itself as it was."""
+        if old.state is not RunState.FAILED:
+            return False
+        failed = {(task.task_id, task.map_index) for task in tasks.of_run(db, old.pk) if task.state in FAILURES}
+        return any(row[1:3] in failed and row.state == TaskState.SUCCESS for row in rows.tasks(self.source, [key]))
 
     def _batches(self, keys: list[int]) -> Iterator[list[int]]:
         counts = rows.task_counts(self.source, keys) if keys else {}
@@ -122,9 +138,12 @@ class History:
         self.report.under_way.update(f"{self.spec.dag_id}.{task.task_id}" for task in instances.values() if task.error)
 
     def _put_run(self, db: Db, key: int, run: Run, old: Run | None) -> None:
+        run.run_id = run.run_id.removeprefix(RETURNED)
         if old:
             runs.remove(db, old.pk)
             run.note = run.note or old.note
+            if run.run_id == old.run_id:  # one that was handed back is a manual run there
+                run.run_type = old.run_type
         runs.add(db, run, airflow_stamp=stamp_of(run))
         if run.run_type is RunType.ASSET_TRIGGERED:
             self._deliver(db, rows.consumed_events(self.source, key), run.pk)

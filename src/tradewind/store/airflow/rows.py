@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, TableClause, and_, func, null, or_, select, true
+from sqlalchemy import ColumnElement, Row, Select, TableClause, and_, case, func, null, or_, select, true
 
 from tradewind.model.records import ConnectionRecord
 from tradewind.store.airflow.source import Rows, Source, field
@@ -152,8 +152,11 @@ def _events(source: Source) -> _Query:
 
 
 def _tries(source: Source, of: TableClause, run_ids: Collection[int], note: ColumnElement[Any]) -> _Query:
-    rest = _fields(of, "state try_number max_tries pool hostname queued_dttm start_date end_date rendered_map_index")
-    return _of_runs(source, of, run_ids, of.c.task_id, _index(of), *rest, note)
+    # A deferred task whose trigger has fired is "scheduled" again, though it has begun.
+    resuming = and_(of.c.state == "scheduled", field(of, "next_method").is_not(None))
+    state = case((resuming, "deferred"), else_=of.c.state).label("state")
+    rest = _fields(of, "try_number max_tries pool hostname queued_dttm start_date end_date rendered_map_index")
+    return _of_runs(source, of, run_ids, of.c.task_id, _index(of), state, *rest, note)
 
 
 def _of_runs(source: Source, of: TableClause, run_ids: Collection[int], *columns: ColumnElement[Any]) -> _Query:

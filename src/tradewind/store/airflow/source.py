@@ -33,8 +33,11 @@ from tradewind.store.database import Store
 
 Rows = list[Row[*tuple[Any, ...]]]
 
-_SERVERS = {
-    "postgres": ("postgresql+psycopg", {"options": "-c default_transaction_read_only=on"}),
+_NOT_A_URL = (
+    "--source is not a URL. Write it like postgresql://user:password@host/airflow, with %40 for @ in a password."
+)
+_SERVERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "postgres": ("postgresql+psycopg", {"prepare_threshold": None}),  # for PgBouncer
     "mysql": ("mysql+pymysql", {"init_command": "SET time_zone = '+00:00'"}),
 }
 _EXTRAS = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
@@ -118,20 +121,22 @@ def _engine(address: str) -> tuple[Engine, str]:
     try:
         url = make_url(address.strip()) if "://" in address else URL.create("sqlite", database=address)
     except (ArgumentError, ValueError):
-        raise UserError("--source is not a URL. Write it like postgresql://user:password@host/airflow.") from None
+        raise UserError(_NOT_A_URL) from None
     name, kind = url.set(query={}).render_as_string(hide_password=True), url.drivername.partition("+")[0]
     if kind == "sqlite":
         file = Path(url.database or "").expanduser().absolute()
         if not file.is_file():
-            raise UserError(f"There is no file {file}. Give --source Airflow's sql_alchemy_conn.")
+            missing = f"There is no file {file}. Give --source Airflow's sql_alchemy_conn."
+            raise UserError(_NOT_A_URL if "@" in address or "=" in address else missing)  # it may hold a password
         read_only = URL.create("sqlite", database=file.as_uri(), query={"mode": "ro", "uri": "true"})
         return create_engine(read_only, connect_args={"timeout": 60}), str(file)
+    if "@" in f"{url.host}{url.database}":  # the rest of a password, which messages would show
+        raise UserError(_NOT_A_URL)
     if kind not in _EXTRAS:
         raise UserError(f"{name} is not on SQLite, PostgreSQL or MySQL, which are the ones that can be read.")
     driver, arguments = _SERVERS[_EXTRAS[kind]]
-    if "options" in url.query:  # it may choose Airflow's schema
-        arguments = {key: f"{url.query['options']} {value}" for key, value in arguments.items()}
     try:
-        return create_engine(url.set(drivername=driver), connect_args=arguments), name
+        engine = create_engine(url.set(drivername=driver), connect_args=arguments)
+        return engine.execution_options(postgresql_readonly=True), name
     except ImportError as error:
         raise missing_extra(name, _EXTRAS[kind], error) from None
