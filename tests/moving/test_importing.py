@@ -14,6 +14,7 @@ from sqlalchemy import create_engine, text
 from tests.services.stand_in import Reply, StandIn
 from tradewind.model import values
 from tradewind.model.errors import UserError
+from tradewind.service import runs as run_service
 from tradewind.service import users
 from tradewind.service.moving.airflow_api import AirflowApi
 from tradewind.store import dags, secrets
@@ -92,6 +93,11 @@ def test_only_what_airflow_has_not_run_runs_here(site, source):
 
     assert "unpaused both here and in Airflow" in site.cli("import-airflow", "--source", source.url).stdout
     assert not site.loaded("etl").paused and site.runs("etl")[1].state == "success"
+
+    site.cli("dags", "pause", "etl")
+    site.do(run_service.delete, site.runs("etl")[1])
+    assert "the DAG has moved here" in site.cli("import-airflow", "--source", source.url).stdout
+    assert [run.state for run in site.runs("etl")] == ["success"] * 2
 
 
 def test_dags_beside_unimported_history_start_paused_and_say_why(site, source):

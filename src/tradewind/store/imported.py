@@ -11,6 +11,7 @@ from sqlalchemy.exc import DBAPIError
 
 from tradewind.model.records import Run
 from tradewind.model.spec import AssetRef
+from tradewind.model.states import RunType
 from tradewind.store import runs
 from tradewind.store.columns import Name
 from tradewind.store.database import Db
@@ -82,6 +83,12 @@ def clashing_runs(
 ) -> list[tuple[Run, str | None]]:
     mine = run.c.dag_id == dag_id
     return _stamped(db, _STAMPED.where(or_(mine & run.c.run_id.in_(run_ids), mine & run.c.logical_date.in_(dates))))
+
+
+def has_run_since(db: Db, dag_id: str, date: datetime) -> bool:
+    """Whether the site's own schedule has passed this date."""
+    own = (run.c.dag_id == dag_id, run.c.run_type == RunType.SCHEDULED, run.c.airflow_stamp.is_(None))
+    return db.execute(select(run.c.pk).where(*own, run.c.date > date).limit(1)).first() is not None
 
 
 def stamp(db: Db, pk: int, text: str) -> None:

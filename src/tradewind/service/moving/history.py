@@ -93,7 +93,9 @@ class History:
                 is_news = stamp == stamp_of(old) and (
                     unfinished or stamp != stamp_of(run) or self._mended(db, key, old)
                 )
-            if is_news and not (unfinished and self.live_here):
+            # One that is missing here may have been finished here, and deleted since.
+            moved = unfinished and (self.live_here or (not old and imported.has_run_since(db, run.dag_id, run.date)))
+            if is_news and not moved:
                 wanted[key] = old
             elif is_news and not (old and old.state in ACTIVE):
                 self.report.leave(f"Runs of {self.spec.dag_id}", _STRANDED)
