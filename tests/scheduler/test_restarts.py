@@ -257,3 +257,26 @@ def test_a_scheduler_that_cannot_commit_still_stops_when_told_and_loses_nothing(
     site.signal("go")
     site.start()
     assert_ran_once(site, run)
+
+
+def test_outcomes_that_cannot_be_saved_are_kept_until_they_can(site):
+    scheduler, run = gated(site)
+    (obstacle := site.store.run_folder / "supervisor.json.new").mkdir()
+    scheduler.kill()
+    scheduler.wait()
+    site.signal("go")
+    site.wait(lambda: "keep trying" in (site.store.settings.log_folder / "supervisor.log").read_text())
+    site.start()
+    obstacle.rmdir()
+    assert_ran_once(site, run)
+
+
+def test_a_scheduler_that_cannot_start_a_supervisor_keeps_trying(site):
+    site.dag("d", GATED)
+    site.store.run_folder.mkdir(parents=True, exist_ok=True)
+    (obstacle := site.store.run_folder / "bin").touch()
+    site.start()
+    site.wait(lambda: "Cannot start a supervisor" in site.output())
+    obstacle.unlink()
+    site.signal("go")
+    assert_ran_once(site, site.trigger("d"))

@@ -37,13 +37,14 @@ class LocalExecutor:
         settings = self._settings
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._log_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        environment = self._environment()
         connection, key = self._reach() or (self._start(), "")
         self._link = Link(connection, _MESSAGES, listener, lambda: listener(None))
         self._link.send(
             Attach(
                 key=key,
                 generation=generation,
-                environment=self._environment(),
+                environment=environment,
                 folder=str(_working_folder() or settings.home),
                 log_folder=str(self._log_folder),
                 import_timeout=settings.import_timeout,

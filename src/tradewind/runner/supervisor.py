@@ -248,7 +248,7 @@ async def supervise(folder: Path, first_caller: socket.socket, *, private: bool)
             trees.kill_marked(ADDRESS_VARIABLE, previous.address)
             logbook.predecessor = previous.worker
             shutil.rmtree(Path(previous.address).parent, ignore_errors=True)
-    logbook.write(folder)
+    _save(logbook, folder)
 
     loop, supervisor = asyncio.get_running_loop(), Supervisor(logbook, private=private)
     loop.add_signal_handler(signal.SIGTERM, supervisor.terminate)
@@ -261,8 +261,18 @@ async def supervise(folder: Path, first_caller: socket.socket, *, private: bool)
     shutil.rmtree(place)
     await supervisor.close()
     logbook.complete = True
-    if folder.exists():
-        logbook.write(folder)
+    _save(logbook, folder)
+
+
+def _save(logbook: Logbook, folder: Path) -> None:
+    """Waits out a full disk: without the results in it, tasks that have succeeded would be tried again."""
+    while folder.exists():
+        try:
+            logbook.write(folder)
+            break
+        except OSError as error:
+            logging.error("Cannot write to %s, and will keep trying: %s", folder, error.strerror)
+            time.sleep(1)
 
 
 def main() -> None:

@@ -119,8 +119,11 @@ class Scheduler:
                 self._memory.loader.review()
         self._step()
         if not self._connected and not self._failing and not self._over.done():  # the step has shown that we lead
-            self._connected = True
-            self._executor.connect(self._lease.generation, self._received)
+            try:
+                self._executor.connect(self._lease.generation, self._received)
+                self._connected = True
+            except OSError as error:  # such as a full disk
+                log.error("Cannot start a supervisor, and will keep trying: %s", error)
 
     def _received(self, message: ToScheduler | None) -> None:
         match message:
