@@ -190,3 +190,13 @@ class NotStarted(_Tagged):
 
 
 Result = Loaded | Outcome | Fired | Slots | Done | Died | NotStarted
+
+_GIVES = {Load: Loaded, Callback: Done, Watch: Fired, NextSlot: Slots, SlotsBetween: Slots, ManualSlot: Slots}
+_ENDINGS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED, TaskState.UP_FOR_RESCHEDULE, TaskState.DEFERRED)
+
+
+def fits(work: Work, result: Result) -> bool:
+    """Whether the work can end so. A result comes from a process that has run users' code."""
+    if isinstance(result, Outcome):
+        return isinstance(work, Launch) and result.state in _ENDINGS
+    return type(result) in (Died, NotStarted, _GIVES.get(type(work)))

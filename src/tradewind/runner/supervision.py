@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from tradewind.model.jobs import Died, Fired, Job, Launch, NotStarted, Outcome, Result
+from tradewind.model.jobs import Died, Fired, Job, Launch, NotStarted, Outcome, Result, fits
 from tradewind.model.states import TaskState
 from tradewind.runner.messages import Attach, Cancel, FromProcess, Hold, Perform, Report
 from tradewind.runner.nursery import Nursery
@@ -132,15 +132,19 @@ class Attempt:
 
     def _received(self, message: FromProcess) -> None:
         assert self._process is not None
-        if isinstance(message, Hold):
+        if isinstance(message, Hold) and fits(self.job.work, message.outcome):
             self._held = message.outcome
             self._after(_AFTER_A_STOP if self._interrupted else self._workshop.config.overtime, self._process.kill)
-        elif isinstance(message, Report):
+        elif isinstance(message, Report) and fits(self.job.work, message.result):
             if self._interrupted or message.interrupted:
                 self._process.kill()
             self._process.output.flush()
             self._finish(message.result)
             self._process.release()  # after the result is on its way, as the next task waits for that
+        else:
+            self._interrupted = "Its process sent a message that does not fit its job"
+            self._process.kill()
+            self._process.on_message = lambda _: None  # nor is anything after it to be believed
 
     def _died(self, cause: str) -> None:
         assert self._process is not None
@@ -215,7 +219,7 @@ class TriggerHost:
             self._finish(job_id, NotStarted(cause, file_differs=True))
 
     def _received(self, message: FromProcess) -> None:
-        if isinstance(message, Report):
+        if isinstance(message, Report) and fits(self.job.work, message.result):
             self._finish(message.job_id, message.result)
 
     def _died(self, cause: str) -> None:
