@@ -1,4 +1,8 @@
 import json
+from datetime import UTC, datetime, timedelta
+
+from tradewind.model.records import AssetUpdate
+from tradewind.store import assets
 
 DATASETS = """
 from airflow.datasets import Dataset, DatasetAlias
@@ -122,3 +126,22 @@ def test_an_asset_function_runs_after_the_asset_that_it_reads(site):
     site.run("raw")
     (run,) = site.wait(lambda: site.runs("clean"))
     assert (site.finished(run).state, run.logical_date, site.notes("rows")) == ("success", None, ["3"])
+
+
+def test_events_wait_for_a_consumer_in_the_first_day_that_its_file_is_missing(site):
+    site.dag("producers", DATASETS)
+    source = """
+        from airflow.datasets import Dataset
+        with DAG("c", schedule=[Dataset("file://x")], start_date=START):
+            py("t", lambda triggering_dataset_events: note("c", len(triggering_dataset_events["file://x"])))
+        """
+    path = site.dag("c", source)
+    site.start()
+    (asset,) = site.loaded("c").spec.assets.assets
+    path.unlink()
+    site.wait(lambda: not site.loaded("c").present)
+    produce(site, "make_x", 1)
+    site.do(assets.publish, AssetUpdate(asset), datetime.now(UTC) + timedelta(hours=25))
+    assert site.runs("c") == []
+    site.dag("c", source)
+    assert consumed(site, "c", 1) == [1]

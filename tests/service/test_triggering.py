@@ -82,7 +82,7 @@ def test_a_bad_conf_creates_no_run(history, conf, message):
 
 def test_a_dag_whose_file_has_gone_cannot_be_triggered(db, history):
     history.dag(A)
-    stored_dags.withdraw(db, "d.py")
+    stored_dags.withdraw(db, "d.py", datetime.now(UTC))
     with pytest.raises(NotFoundError, match="no longer defined"):
         history.run()
 

@@ -149,7 +149,7 @@ class Loader:
         released: set[str] = set()
         self._gone += [path for path in self._arrived if not fingerprint(path)]
         for path in self._gone:  # first, so that a renamed file takes over its DAGs
-            released.update(recording.forget(db, path))
+            released.update(recording.forget(db, path, now))
             for kept in (self.files, self._memos, self._wanted, self._routine, self._arrived):
                 kept.pop(path, None)
         news = {path: loaded for path, loaded in self._arrived.items() if self._is_news(path, loaded)}

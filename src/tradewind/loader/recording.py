@@ -65,7 +65,7 @@ def _record(
             dags.put_source(db, loaded.digest, loaded.source)
         for spec in own:
             dags.put(db, path, spec, _identity(spec, loaded), loaded.digest, now)
-        released = dags.withdraw(db, path, keeping=dag_ids)
+        released = dags.withdraw(db, path, now, keeping=dag_ids)
     file = FileRecord(
         path=path,
         digest=loaded.digest,
@@ -80,10 +80,10 @@ def _record(
     return file, released
 
 
-def forget(db: Db, path: str) -> list[str]:
+def forget(db: Db, path: str, now: datetime) -> list[str]:
     """Returns the ids of the DAGs that the file defined."""
     dags.remove_file(db, path)
-    return dags.withdraw(db, path)
+    return dags.withdraw(db, path, now)
 
 
 def setting(settings: Settings, names: Iterable[str], values: Mapping[str, str]) -> str:

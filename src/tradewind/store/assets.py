@@ -1,7 +1,7 @@
 """Asset events, and their delivery to the DAGs that wait for them."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import delete, func, insert, select, update
 
@@ -15,6 +15,7 @@ from tradewind.store.tables import asset_event as event
 from tradewind.store.tables import dag, run
 
 _PENDING = delivery.c.run.is_(None)
+_ABSENCE = timedelta(days=1)  # for which a DAG still gets events: its file may be missing only while a mount is down
 
 
 def subscribe(db: Db, dag_id: str, condition: AssetCondition | None) -> None:
@@ -42,7 +43,8 @@ def publish(db: Db, news: AssetUpdate, now: datetime, source: tuple[Run, TaskIns
     waiting = (
         select(consumer.c.dag_id, consumer.c.asset)
         .join_from(consumer, dag, dag.c.dag_id == consumer.c.dag_id)
-        .where(consumer.c.key.in_([news.asset.uri, news.asset.name, *news.aliases]), dag.c.present, ~dag.c.paused)
+        .where(consumer.c.key.in_([news.asset.uri, news.asset.name, *news.aliases]), ~dag.c.paused)
+        .where(dag.c.present | (dag.c.withdrawn_at > now - _ABSENCE))
     )
     for dag_id, ref in db.execute(waiting).all():
         if refers_to(ref, news.asset, news.aliases):

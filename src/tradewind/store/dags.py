@@ -116,9 +116,10 @@ def set_broken(db: Db, path: str, only: str | None = None) -> None:
     _change(db, and_(dag.c.path == path, ~dag.c.broken, dag.c.dag_id == only if only else true()), broken=True)
 
 
-def withdraw(db: Db, path: str, keeping: Collection[str] = ()) -> list[str]:
+def withdraw(db: Db, path: str, now: datetime, keeping: Collection[str] = ()) -> list[str]:
     """Mark a file's other DAGs as no longer present. Their history stays."""
-    return _change(db, and_(dag.c.path == path, dag.c.present, dag.c.dag_id.not_in(keeping)), present=False)
+    others = and_(dag.c.path == path, dag.c.present, dag.c.dag_id.not_in(keeping))
+    return _change(db, others, present=False, withdrawn_at=now)
 
 
 def save_plans(db: Db, plans: Mapping[str, tuple[Interval | None, Slot | None]]) -> None:

@@ -121,6 +121,7 @@ dag = Table(
     _required("paused", Boolean),
     Column("pause_reason", Text),
     _required("present", Boolean),
+    Column("withdrawn_at", Instant),  # when it last ceased to be present
     _required("broken", Boolean),
     Column("last", Json(Interval)),
     Column("next", Json(Slot)),

@@ -120,6 +120,7 @@ def upgrade() -> None:
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("pause_reason", Text()),
         sa.Column("present", sa.Boolean(), nullable=False),
+        sa.Column("withdrawn_at", Instant()),
         sa.Column("broken", sa.Boolean(), nullable=False),
         sa.Column("last", Text()),
         sa.Column("next", Text()),
