@@ -9,11 +9,12 @@ PORT = $(shell $(BIN)/python -c 'import socket; socket.create_server(("127.0.0.1
 # Settings exported for a real Airflow would point `make run` at that site's DAGs and database.
 unexport $(filter AIRFLOW%,$(.VARIABLES))
 
-.PHONY: help install run test test-airflow lint bench
+.PHONY: help install run test test-faults test-airflow lint bench
 
 help:
 	@echo "make run     install into .venv and run the example DAGs, with .home as the home"
 	@echo "make test    run the tests; ARGS goes to pytest"
+	@echo "make test-faults   kill, freeze and starve a site under load, on SQLite and PostgreSQL"
 	@echo "make test-airflow  run the tests that need real Airflow 2 and 3, which it installs in .peers"
 	@echo "make lint    check style, types and the direction of imports; the pages' scripts take npm"
 	@echo "make bench   compare speed with Airflow; ARGS goes to the benchmark (try ARGS=--help)"
@@ -28,6 +29,10 @@ run: install .home/tradewind.cfg
 
 test: install .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses=auto -m 'not airflow' $(ARGS)
+
+test-faults: install .venv/.installed-dev
+	$(BIN)/python -m reliability.faults --database sqlite $(ARGS)
+	$(BIN)/python -m reliability.faults --database postgres $(ARGS)
 
 test-airflow: install .venv/.installed-dev
 	$(BIN)/python -m tests.services.airflow

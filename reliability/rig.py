@@ -11,6 +11,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeVar
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
@@ -29,6 +30,7 @@ WORKLOAD = Path(__file__).with_name("workload.py")
 TICK = timedelta(seconds=5)
 _PLANNED = "As planned"
 
+Found = TypeVar("Found")
 # By DAG, run, task and index, and then by event: the position in the ledger and the try of each such line.
 Ledger = dict[tuple[str, str, str, int], dict[str, list[tuple[int, int]]]]
 
@@ -38,17 +40,18 @@ class StuckError(Exception):
 
 
 class Rig(Site):
-    """The home is `folder/home`. The ledger and the output lie beside it, so that it can be a disk that fills."""
+    """The ledger and the output are kept in `folder`, so that the home can be on a disk that fills."""
 
-    def __init__(self, folder: Path, database: str | None, *, width: int, pause: float) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, home: Path, database: str | None, *, width: int, pause: float) -> None:
+        self.skew = timedelta()  # of the site's clock
         self.ledger = folder / "ledger"
         self.ledger.touch()
         self.first_tick = int(time.time())
         self.triggered: list[Run] = []
         self.width = width
+        self.causes = Counter[str | None]()  # of the tries that were cut off
         self._conf = f'{{"width": {width}, "pause": {pause}}}'
-        super().__init__(folder / "home", LEDGER=str(self.ledger), FIRST_TICK=str(self.first_tick))
+        super().__init__(home, LEDGER=str(self.ledger), FIRST_TICK=str(self.first_tick))
         (self.home / "output").symlink_to(folder / "output")
         self.configure(core__dags_are_paused_at_creation=False, api__host="127.0.0.1")
         if database:
@@ -79,23 +82,41 @@ class Rig(Site):
         return found
 
     @staticmethod
-    def kill(find: Callable[[], list[psutil.Process]]) -> None:
-        """All in one instant, as none gets to see another die."""
+    def kill(find: Callable[[], list[psutil.Process]]) -> set[psutil.Process]:
+        """All in one instant, as none gets to see another die. Returns those that had not already ended."""
         stopped: set[psutil.Process] = set()
         while found := set(find()) - stopped:
             stopped |= found
             for process in found:
                 with suppress(psutil.Error):
                     process.send_signal(signal.SIGSTOP)
+        stopped = set(filter(lives, stopped))
         for process in stopped:
             with suppress(psutil.Error):
                 process.kill()
+        return stopped
 
     def feed(self, runs_at_once: int) -> None:
         """Trigger runs until that many are active, unless the database or the DAG is away."""
         with suppress(DBAPIError, NotFoundError):
             for _ in range(runs_at_once - len(self.active("load"))):
-                self.triggered.append(self.do(run_service.trigger, "load", conf=self._conf))
+                self.begin_run("load")
+
+    def begin_run(self, dag_id: str) -> Run:
+        run = self.do(run_service.trigger, dag_id, conf=self._conf, run_after=self.now())
+        if dag_id == "load":
+            self.triggered.append(run)
+        return run
+
+    def now(self) -> datetime:
+        return datetime.now(UTC) + self.skew
+
+    def unfinished(self) -> list[str]:
+        with suppress(DBAPIError):
+            instances = (each for run in self.active() for each in self.read(tasks.of_run, run.pk))
+            waiting = [each for each in instances if each.state not in ("success", "none")][:20]
+            return [f"{_key(each)} of run {each.run} is {each.state}: {each.error}" for each in waiting]
+        return []
 
     def healthy(self) -> bool:
         """Whether the server that was started last answers, and sees a scheduler."""
@@ -108,9 +129,12 @@ class Rig(Site):
     def active(self, dag_id: str | None = None) -> list[Run]:
         return self.read(runs.find, FindRuns(dag_id, states=tuple(ACTIVE)))
 
-    def until(self, what: str, condition: Callable[[], object], runs_at_once: int = 0) -> None:
+    def until(self, what: str, condition: Callable[[], Found], runs_at_once: int = 0) -> Found:
         deadline = time.monotonic() + PATIENCE
-        while not condition():
+        while True:
+            with suppress(DBAPIError):
+                if found := condition():
+                    return found
             if time.monotonic() > deadline:
                 raise StuckError(f"Waited {PATIENCE:g} s in vain for {what}.")
             if runs_at_once:
@@ -119,7 +143,7 @@ class Rig(Site):
 
     def settle(self) -> None:
         """Wait until all that is due has been done, and stop the schedule."""
-        due = datetime.now(UTC) - 2 * TICK
+        due = self.now() - 2 * TICK
         if due.timestamp() > self.first_tick:
             self.until("the schedule", lambda: (ticks := self.runs("ticks")) and ticks[-1].logical_date >= due)
         self.until("the schedule's runs", lambda: not self.active("ticks"))
@@ -141,7 +165,7 @@ class Rig(Site):
     def audit(self) -> tuple[Counter[str], list[str]]:
         """Counts, and each way in which the store and the ledger disagree or a promise was broken."""
         ledger, counts, problems = self._read(), Counter[str](), list(self._audit_runs())
-        for run in self.read(runs.find, FindRuns()):
+        for run in (run for dag_id in ("load", "consumer", "ticks") for run in self.runs(dag_id)):
             if run.dag_id == "ticks" and run.state in ACTIVE:  # made in the moment of the pause
                 ledger.pop((run.dag_id, run.run_id, "note", -1), None)
                 continue
@@ -150,7 +174,9 @@ class Rig(Site):
             found = [f"it ended in {run.state}"] * (run.state != "success")
             for instance, events in zip(instances, seen, strict=True):
                 earlier = self.read(tasks.past_tries, instance) if instance.try_number > 1 else []
-                counts.update(tasks=1, cut_off=sum(_PLANNED not in (each.error or "") for each in earlier))
+                cut_off = [each.error for each in earlier if _PLANNED not in (each.error or "")]
+                counts.update(tasks=1, cut_off=len(cut_off))
+                self.causes.update(cut_off)
                 name = f"{instance.task_id}[{instance.map_index}]"
                 found += [f"{name} {problem}" for problem in _audit_task(instance, earlier, events)]
             if run.dag_id == "load" and not found:
@@ -189,6 +215,12 @@ class Rig(Site):
 
     def progress(self) -> int:
         return self.ledger.stat().st_size
+
+
+def lives(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    return False
 
 
 def _key(instance: TaskInstance) -> tuple[str, int]:

@@ -76,7 +76,7 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tradewind-soak-")))
         url = stack.enter_context(Postgres()).new_database() if options.database == "postgres" else None
-        problems = soak(stack.enter_context(Rig(folder, url, width=994, pause=0)), options.tasks)
+        problems = soak(stack.enter_context(Rig(folder, folder / "home", url, width=994, pause=0)), options.tasks)
     print("\n".join(problems) or "Nothing was lost or repeated, and nothing grew.")
     sys.exit(bool(problems))
 

@@ -14,7 +14,7 @@ from airflow.operators.python import get_current_context
 from airflow.sensors.base import BaseSensorOperator
 from airflow.triggers.temporal import TimeDeltaTrigger
 
-RETRIES = {"retries": 1000, "retry_delay": timedelta(milliseconds=100)}
+RETRIES = {"retries": 1000, "retry_delay": timedelta(milliseconds=100), "execution_timeout": timedelta(minutes=10)}
 TOTALS = Dataset("totals")
 
 
