@@ -1,7 +1,7 @@
 """Why something waits, or ended without running."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 Kind = Literal[
     "parents",
@@ -37,3 +37,7 @@ class Reason:
     text: str
     subjects: tuple[str, ...] = ()  # the tasks, runs, pool, queue or datasets that it is about
     holders: tuple[Holder, ...] = ()  # those that have the slots of a limit
+
+    def without(self, error: str | None) -> Self:
+        """A reason may end with its task's error, which not every reader may see."""
+        return replace(self, text=self.text.strip().removesuffix(error.strip()).strip()) if error else self

@@ -16,6 +16,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import partial
 from importlib import import_module
+from itertools import chain
 from pathlib import Path, PosixPath, PurePosixPath
 from typing import Any
 from uuid import UUID
@@ -26,10 +27,14 @@ import msgspec
 from tradewind.model.errors import UserError
 
 MAX_DEPTH = 100
+MAX_SIZE = 512 * 1024 * 1024  # characters of text
+TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _TAG = "__tw__"
 _MAX_INT_BITS = 10_000  # Python refuses to convert much longer integers to or from decimal
 _MICROSECOND = timedelta(microseconds=1)
+_CONTAINERS = (list, dict, tuple, set, frozenset, range)
+_WORTH_NOTING = 64  # a smaller part is quicker to measure again than to remember
 _CLASS_KINDS = ("dataclass", "attrs", "pydantic", "custom")
 
 
@@ -43,8 +48,46 @@ def encode(value: Any, dialect: int | None = None) -> str:
     With a `dialect`, the value changes as that version's XComs do: numbers, booleans and None become strings when
     they are keys, and in dialect 2 a tuple inside a list or a dict becomes a list.
     """
+    _check_size(value)
     flatten_tuples = dialect == 2 and isinstance(value, list | dict)
     return msgspec.json.encode(_pack(value, 0, dialect, flatten_tuples)).decode()
+
+
+def is_longer(value: Any, size: int) -> bool:
+    """Whether any text of the value must be longer than this, found without making one.
+
+    A value that holds the same part many times is small in memory, and its text may fit in none.
+    """
+    if isinstance(value, _CONTAINERS):
+        return _least_size(value, size, {}, 0) > size
+    return isinstance(value, str) and len(value) > size
+
+
+def _least_size(value: Any, enough: int, known: dict[int, int], depth: int) -> int:
+    if isinstance(value, range):
+        return len(value[: enough + 1])
+    if id(value) in known or depth >= MAX_DEPTH:
+        return known.get(id(value), 0)
+    known[id(value)], size = 0, len(value)
+    for item in chain(value, value.values()) if isinstance(value, dict) else value:
+        if type(item) is str:
+            size += len(item)
+        elif isinstance(item, _CONTAINERS) and (size := size + _least_size(item, enough, known, depth + 1)) > enough:
+            break
+    if size < _WORTH_NOTING:
+        del known[id(value)]
+    else:
+        known[id(value)] = size
+    return size
+
+
+def _check_size(value: Any) -> Any:
+    if is_longer(value, MAX_SIZE):
+        raise UnsupportedValueError(
+            f"The value takes more than {MAX_SIZE >> 20} MB as text, which is the limit. Write the data to a file or "
+            "an object store, and pass on its location."
+        )
+    return value
 
 
 def decode(text: str, *, classes: bool = False) -> Any:
@@ -103,7 +146,7 @@ def _pack(value: Any, depth: int, dialect: int | None, flatten_tuples: bool = Fa
     if value is None or kind is bool:
         return value
     if depth >= MAX_DEPTH:
-        raise UnsupportedValueError(f"The value contains itself, or is nested more than {MAX_DEPTH} levels deep")
+        raise UnsupportedValueError(f"The value contains itself, or {TOO_DEEP}")
     depth += 1
     if kind is list or (flatten_tuples and isinstance(value, list | tuple)):
         return [_pack(item, depth, dialect, flatten_tuples) for item in value]
@@ -178,7 +221,7 @@ def _pack_object(value: Any, pack: Callable[[Any], Any]) -> Any:
         return _tagged("dataframe", base64.b64encode(value.to_parquet()).decode())
     if kind := _class_kind(cls):
         version = getattr(cls, "__version__", 0)
-        return _tagged(kind, [cls.__module__, cls.__qualname__, pack(version), pack(_fields(kind, value))])
+        return _tagged(kind, [cls.__module__, cls.__qualname__, pack(version), pack(_check_size(_fields(kind, value)))])
     if isinstance(value, bytes | bytearray | memoryview):
         raise UnsupportedValueError("Bytes cannot be stored; decode them to text, or encode them as base64")
     if isinstance(value, Mapping | Sequence):

@@ -34,14 +34,15 @@ def engine_now(db: Db) -> Engine:
     return engine
 
 
-def why_waiting(db: Db, run: Run, task: TaskInstance) -> list[Reason]:
+def why_waiting(db: Db, run: Run, task: TaskInstance, *, errors: bool = True) -> list[Reason]:
     """Empty for an instance that is running or has finished."""
     if task.state in FINISHED or task.state is TaskState.RUNNING:
         return []
     engine = engine_now(db)
     if not engine.has_run(run.pk):
         return [Reason("run_ended", f"Its run has ended in {run.state}. Clear the task to run it.")]
-    return engine.why_waiting(run.pk, task.task_id, task.map_index)
+    reasons = engine.why_waiting(run.pk, task.task_id, task.map_index)
+    return reasons if errors else [reason.without(task.error) for reason in reasons]
 
 
 class Mirror:

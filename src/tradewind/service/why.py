@@ -243,10 +243,9 @@ class _Inquiry:
         return [_Place(run, each) for each in found]
 
     def _remedied(self, reason: Reason, place: _Place) -> Cause:
-        cause, run, task = Cause(kind=reason.kind, text=reason.text), place.run, place.task
+        run, task = place.run, place.task
+        cause = Cause(kind=reason.kind, text=(reason.without(task.error) if task and not self._errors else reason).text)
         spec = task and self._progress(task.run)[0].nodes[task.task_id].spec
-        if task and task.error and not self._errors:
-            cause.text = cause.text.removesuffix(task.error.strip()).strip()
         if reason.holders:
             cause.text += f" Held by {listed(map(self._holder, reason.holders))}."
         match reason.kind:

@@ -26,6 +26,9 @@ def _of_last_run(column: ColumnElement[Any]) -> ColumnElement[Any]:
 LAST_RUN_STATE = _of_last_run(run.c.state)
 IN_TROUBLE = dag.c.broken | LAST_RUN_STATE.is_not_distinct_from(RunState.FAILED)
 
+# What DAGs can be filtered and sorted by that tells of their runs.
+OF_LAST_RUN = frozenset({"in_trouble", "last_run_state", "last_dag_run_state", "last_run_start_date"})
+
 _DAG_FIELDS = ("path", "version", "paused", "pause_reason", "present", "broken", "last", "next")
 _DAGS = Listing(
     select(dag.c.outline, *dag.c[_DAG_FIELDS]),

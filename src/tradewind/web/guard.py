@@ -12,7 +12,7 @@ from typing import Any, Literal
 from fastapi import Depends, HTTPException, Request
 from fastapi.dependencies.models import Dependant
 
-from tradewind.model.access import User
+from tradewind.model.access import READ, User
 from tradewind.service import audit, roles
 from tradewind.service.rights import Rights
 from tradewind.store.database import Db, Store
@@ -40,6 +40,10 @@ class Caller:
 
     def may(self, action: str, resource: str, dag_id: str | None = None) -> bool:
         return self.rights.allow(action, resource, None if dag_id == EVERY_DAG else dag_id)
+
+    def sees_errors(self, dag_id: str) -> bool:
+        """A task's error is a line of its log."""
+        return self.may(READ, "Task Logs", dag_id)
 
     def require(self, action: str, resource: str, dag_id: str | None = None) -> None:
         if not self.may(action, resource, dag_id):

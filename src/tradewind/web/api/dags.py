@@ -34,7 +34,7 @@ from tradewind.web.api.common import (
 )
 from tradewind.web.api.history_filters import Fields, Tagged
 from tradewind.web.api.history_shapes import Shape, Shapes, display_name
-from tradewind.web.api.routing import DAG, Both, scope, visible, wants_text
+from tradewind.web.api.routing import DAG, Both, find_dags, scope, visible, wants_text
 from tradewind.web.guard import Caller, needs
 
 both = Both()
@@ -105,7 +105,7 @@ class TagQuery(Page):
 @both("GET", "/dags")
 def list_dags(caller: Reader, query: Annotated[DagQuery, Query()]) -> Response:
     with caller.store.read() as db:
-        found, total = browse.dags(db, query.filters() + visible(caller), query.window(caller))
+        found, total = find_dags(caller, db, query.filters(), query.window(caller))
         return collection("dags", [only(query.fields, dag_shapes.dag(caller, db, each)) for each in found], total)
 
 
@@ -115,8 +115,7 @@ def patch_dags(caller: Editor, query: Annotated[PauseQuery, Query()], body: Paus
         raise UserError("Give a dag_id_pattern. ~ matches every DAG.")
     paused = body.paused(query)
     with caller.store.write() as db:
-        filters = query.filters() + visible(caller) + visible(caller, EDIT)
-        found, total = browse.dags(db, filters, query.window(caller))
+        found, total = find_dags(caller, db, query.filters() + visible(caller, EDIT), query.window(caller))
         return collection("dags", [_set_paused(caller, db, each.spec.dag_id, paused) for each in found], total)
 
 

@@ -34,7 +34,7 @@ def explain(
 ) -> Response:
     if dag_run_id and logical_date:
         raise UserError("Give dag_run_id or logical_date, not both.")
-    visible, errors = caller.dags(READ), caller.may(READ, "Task Logs", dag_id)
+    visible, errors = caller.dags(READ), caller.sees_errors(dag_id)
     with caller.store.read() as db:
         found = why.explain(db, dag_id, task_id, dag_run_id or logical_date, map_index, visible=visible, errors=errors)
     return reply({"answers": msgspec.to_builtins(found)})
@@ -62,6 +62,8 @@ def replay_inputs(
                 raise UserError(f"The question is not one about history: {error}.") from None
             _check(caller, db, request)
             found = replay.read(db, request, lookup.instance(db, run, task_id, map_index))
+            if isinstance(request, ask.FindTasks) and not caller.sees_errors(dag_id):
+                found = [msgspec.structs.replace(each, error=None) for each in found]
     return Response(msgspec.json.encode(found), media_type="application/json")
 
 

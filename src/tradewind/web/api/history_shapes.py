@@ -33,6 +33,7 @@ class Shapes:
     """For one request. It reads each version of a DAG once."""
 
     def __init__(self, caller: Caller, db: Db) -> None:
+        self._caller = caller
         self._db = db
         self._v1 = caller.version == 1
         self._versions: dict[tuple[str, int], tuple[Version, Shape]] = {}
@@ -118,7 +119,7 @@ class Shapes:
             "operator_name": spec.operator,
             "scheduled_when": None,
             "note": task.note,
-            "state_reason": task.error,
+            "state_reason": task.error if task.error and self._caller.sees_errors(run.dag_id) else None,
         }
 
     def instance(self, run: Run, task: TaskInstance) -> Shape:

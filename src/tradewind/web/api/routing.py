@@ -9,13 +9,17 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.convertors import StringConvertor, register_url_convertor
+from starlette.exceptions import HTTPException as HttpError
 
 from tradewind.model.access import EDIT, READ
+from tradewind.model.records import DagRecord
+from tradewind.model.values import TOO_DEEP
 from tradewind.service import lookup, tasks
 from tradewind.service.backfills import Action, Plan
 from tradewind.service.tasks import Touched
+from tradewind.store import browse
 from tradewind.store.database import Db
-from tradewind.store.listing import Filter
+from tradewind.store.listing import Filter, Window
 from tradewind.web.api.common import EVERY
 from tradewind.web.guard import Caller, rules
 
@@ -68,7 +72,12 @@ class CarefulRoute(APIRoute):
                 await rule(request)
             if _count_values(await request.body()) > _MAX_VALUES:
                 raise HTTPException(413, f"The body has more than {_MAX_VALUES:,} JSON values. Send it in parts.")
-            return await handler(request)
+            try:
+                return await handler(request)
+            except HttpError as error:
+                if isinstance(error.__cause__, RecursionError):
+                    raise HTTPException(400, f"The body {TOO_DEEP}. Flatten it.") from None
+                raise
 
         return checked if self.body_field else handler
 
@@ -121,6 +130,13 @@ class WholeQuery:
 def visible(caller: Caller, action: str = READ) -> list[Filter]:
     allowed = caller.dags(action)
     return [] if allowed is None else [Filter("dag_id", "in", list(allowed))]
+
+
+def find_dags(caller: Caller, db: Db, filters: list[Filter], window: Window) -> tuple[list[DagRecord], int]:
+    """Among those that the caller may read. Which DAGs match, and their order, can tell how their runs went."""
+    if browse.OF_LAST_RUN & {*(each.name for each in filters), *(name.removeprefix("-") for name in window.order)}:
+        caller.require(READ, "DAG Runs")
+    return browse.dags(db, filters + visible(caller), window)
 
 
 def scope(caller: Caller, db: Db, dag_id: str, run_id: str = EVERY) -> list[Filter]:

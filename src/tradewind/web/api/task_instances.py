@@ -116,7 +116,8 @@ def get_dependencies(
     caller: Reader, dag_id: Name, dag_run_id: Name, task_id: Name, map_index: Integer = UNMAPPED
 ) -> Response:
     with caller.store.read() as db:
-        reasons = snapshot.why_waiting(db, *find(db, dag_id, dag_run_id, task_id, map_index))
+        run, task = find(db, dag_id, dag_run_id, task_id, map_index)
+        reasons = snapshot.why_waiting(db, run, task, errors=caller.sees_errors(dag_id))
     return reply({"dependencies": [{"name": each.kind, "reason": each.text} for each in reasons]})
 
 

@@ -7,9 +7,9 @@ from fastapi import Depends, Response
 from tradewind.model.access import READ
 from tradewind.model.states import RunState
 from tradewind.service.snapshot import living_leader
-from tradewind.store import browse, overview
+from tradewind.store import overview
 from tradewind.store.listing import Filter
-from tradewind.web.api.routing import visible
+from tradewind.web.api.routing import find_dags
 from tradewind.web.guard import Caller, needs
 from tradewind.web.pages.kit import Paging, page_router, render, searching
 
@@ -35,9 +35,9 @@ def dag_list(
     owner: str = "",
     state: Literal["", "failed", "running", "active", "paused", "removed"] = "",
 ) -> Response:
-    allowed = caller.dags(READ)
+    allowed, sees_runs = caller.dags(READ), caller.may(READ, "DAG Runs")
+    window = paging.window("-in_trouble" if sees_runs else "-has_import_errors", "dag_id")
     filters = [
-        *visible(caller),
         *searching(q),
         *_STATES[state],
         *(Filter(name, "in", [value]) for name, value in (("tags", tag), ("owners", owner)) if value),
@@ -45,7 +45,7 @@ def dag_list(
         Filter("is_subdag", "eq", False),
     ]
     with caller.store.read() as db:
-        dags, total = browse.dags(db, filters, paging.window("-in_trouble", "dag_id"))
+        dags, total = find_dags(caller, db, filters, window)
         shown = [each.spec.dag_id for each in dags if caller.may(READ, "DAG Runs", each.spec.dag_id)]
         recent = overview.recent_runs(db, shown, _BARS)
         failed = [runs[-1] for runs in recent.values() if runs[-1].state is RunState.FAILED]
@@ -53,6 +53,7 @@ def dag_list(
         tags, owners = overview.labels(db, allowed)
         facts = {
             "culprits": overview.culprits(db, [r.pk for r in failed if caller.may(READ, "Task Instances", r.dag_id)]),
+            "sees_runs": sees_runs,
             "tags": tags,
             "owners": owners,
             "load_errors": overview.load_errors(db) if allowed is None and caller.may(READ, "ImportError") else 0,

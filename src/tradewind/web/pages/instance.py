@@ -129,7 +129,7 @@ def _subject(caller: Caller, db: Db, run: Run, task_id: str, map_index: int) -> 
     spec = lookup.version(db, run.dag_id, run.version or None).tasks.get(task_id)
     subdag = spec and structure.subdag_of(spec)
     child = runs.clashing(db, subdag, run.run_id, None) if subdag and caller.may(READ, "DAGs", subdag) else None
-    return Subject(task, spec, snapshot.why_waiting(db, run, task), child)
+    return Subject(task, spec, snapshot.why_waiting(db, run, task, errors=caller.sees_errors(run.dag_id)), child)
 
 
 def _among(run: Run, task_ids: Collection[str] | None, state: str) -> list[Filter]:

@@ -17,7 +17,7 @@ router = page_router()
 def why(
     caller: Reader, dag_id: str, run_id: str | None = None, task: str | None = None, map_index: Integer | None = None
 ) -> Response:
-    visible, errors = caller.dags(READ), caller.may(READ, "Task Logs", dag_id)
+    visible, errors = caller.dags(READ), caller.sees_errors(dag_id)
     with caller.store.read() as db:
         frame = frames.find(caller, db, dag_id, run_id)
         answers = explain(db, dag_id, task, run_id, map_index, visible=visible, errors=errors)
