@@ -52,8 +52,7 @@ def start(*, upgrade: bool = False, pid: Path | None = None, log_files: Sequence
         click.get_current_context().with_resource(pid_file(pid))
     current = settings.current()
     current.check()
-    level = current.get("logging", "logging_level").strip().upper()
-    log_to_stderr(level if level in logging.getLevelNamesMapping() else "INFO", log_files)
+    log_to_stderr(current.logging_level, log_files)
     return _await_store(upgrade=upgrade)
 
 

@@ -19,7 +19,7 @@ _VALUES: dict[str, Callable[[settings.Settings], Any]] = {
     "DAGS_FOLDER": lambda site: str(site.dags_folder),
     "PLUGINS_FOLDER": lambda site: str(site.plugins_folder),
     "SQL_ALCHEMY_CONN": lambda site: site.database_url,
-    "LOGGING_LEVEL": lambda site: site.get("logging", "logging_level"),
+    "LOGGING_LEVEL": lambda site: site.logging_level,
     "LOG_FORMAT": lambda site: site.get("logging", "log_format", fallback="%(asctime)s %(levelname)s - %(message)s"),
     "TIMEZONE": lambda site: timezone.default_timezone(),
 }

@@ -12,4 +12,4 @@ def log_to_stdout() -> None:
     formatter.default_time_format, formatter.default_msec_format = "%Y-%m-%dT%H:%M:%S", "%s.%03dZ"
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(formatter)
-    logging.basicConfig(handlers=[handler], level=settings.current().get("logging", "logging_level").upper())
+    logging.basicConfig(handlers=[handler], level=settings.current().logging_level)

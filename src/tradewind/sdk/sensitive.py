@@ -1,9 +1,9 @@
 """Which values are secrets, and the forms in which they could reach a log."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 from tradewind import settings
 from tradewind.model.masking import MASK
 from tradewind.sdk import site
-from tradewind.settings.keys import is_secret
+from tradewind.settings.conf import bare
 
 # A name is sensitive if it contains one of these.
 DEFAULT_SENSITIVE_FIELDS = frozenset(
@@ -42,6 +42,7 @@ DEFAULT_SENSITIVE_FIELDS = frozenset(
 _SENSITIVE_NAMES = frozenset(
     {"app_key", "certificate", "credential", "keytab", "kube_config", "oauth", "routing_key", "thumbprint", "write_key"}
 )
+_SECRET_SETTINGS = ("fernet_key", "flower_basic_auth", "heartbeat_url", "urls")  # whose names do not say so
 # The password of many a development database, and also part of most paths in a traceback.
 _TOO_COMMON = ("airflow", "tradewind")
 
@@ -77,11 +78,16 @@ def mask_secret(secret: Any, name: str | None = None) -> None:
 
 
 def mask_settings() -> None:
-    """Tasks inherit the variables that configure the site, and people print their environment."""
-    for name, value in os.environ.items():
-        if name.startswith(("AIRFLOW__", "TRADEWIND__")) and is_secret(key := name.rpartition("__")[2].lower()):
-            has_password = re.search(r"://[^/]*:.+@", value)
-            mask_secret(value, None if has_password or key in ("fernet_key", "urls", "heartbeat_url") else key)
+    """People print their environment and their configuration file, as well as what they ask `conf` for."""
+    settings.current().watch_secrets(lambda found: mask_secret([_secrets_of_setting(*each) for each in found]))
+
+
+def _secrets_of_setting(key: str, value: str) -> list[str]:
+    if key in _SECRET_SETTINGS or re.search(r"://[^/]*:.+@", value) or should_hide_value_for_key(key):
+        return [value, bare(value)]
+    with suppress(ValueError, RecursionError):  # such as a backend's kwargs
+        return list(_secrets_in(json.loads(value), sensitive=False))
+    return []
 
 
 def _secrets_in(value: Any, sensitive: bool) -> Iterator[str]:

@@ -47,6 +47,8 @@ class Conf:
         self._sources += map(File, files)
         self._known: dict[Name, Found | None] = {}
         self._outputs: dict[str, str] = {}
+        self._printed: list[tuple[str, str]] = []  # each key that a command has answered for, with the answer
+        self._watcher: Callable[[list[tuple[str, str]]], None] = lambda secrets: None
 
     # Finding a value.
 
@@ -74,7 +76,11 @@ class Conf:
                 elif found and value not in map(self._expand, placeholders):
                     return found._replace(value=value)
                 if commands and (command := source.find((section, f"{key}_cmd"))) and command.value:
-                    return command._replace(value=self._run(command, f"[{section}] {key}_cmd"))
+                    output = self._run(command, f"[{section}] {key}_cmd")
+                    if is_secret(key) and (key, output) not in self._printed:
+                        self._printed.append((key, output))
+                        self._watcher([(key, output)])
+                    return command._replace(value=output)
                 if commands and (secret := source.find((section, f"{key}_secret"))) and secret.value:
                     raise AirflowConfigException(
                         f"[{section}] {key}_secret in {secret.origin}: settings cannot come from a secrets backend. "
@@ -235,6 +241,12 @@ class Conf:
             if found := self._find(section, key):
                 hidden = found.value and found.origin != DEFAULT and is_secret(key) and not show_secrets
                 yield Entry(section, key, HIDDEN if hidden else found.value, found.origin)
+
+    def watch_secrets(self, watcher: Callable[[list[tuple[str, str]]], None]) -> None:
+        """Pass on the keys and values that may be secrets, in force or overridden, and later those of commands."""
+        given = [(key, found.value) for source in self._sources for (_, key), found in source.entries()]
+        watcher([(key, self._expand(value)) for key, value in given if value and is_secret(key)] + self._printed)
+        self._watcher = watcher
 
     def as_dict(
         self, display_source: bool = False, display_sensitive: bool = False

@@ -1,5 +1,6 @@
 """The settings that Tradewind's own parts use, checked and typed."""
 
+import logging
 import os
 import re
 import sys
@@ -122,7 +123,7 @@ class Settings(Conf):
         found: dict[str | None, str] = {}
         for entry in self.words("core", "executor") or ["LocalExecutor"]:
             alias, _, path = entry.rpartition(":")
-            name = path.rpartition(".")[2]
+            name = path.rpartition(".")[2] or path
             name = next((known for known in _EXECUTORS if known.lower() == name.lower()), name)
             found = dict.fromkeys((None, alias or name, path, name), name) | found
         return found
@@ -169,6 +170,11 @@ class Settings(Conf):
     @cached_property
     def max_templated_field_length(self) -> int:
         return self.getint("core", "max_templated_field_length")
+
+    @cached_property
+    def logging_level(self) -> str:
+        levels = {name.lower(): name for name in logging.getLevelNamesMapping()}
+        return self._choice("logging", "logging_level", levels, "INFO")
 
     @cached_property
     def kill_grace(self) -> float:
