@@ -12,6 +12,7 @@ import click
 from tradewind import settings
 from tradewind.cli.completion import DagId
 from tradewind.model.records import UNMAPPED
+from tradewind.model.values import TOO_DEEP
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -61,7 +62,9 @@ class _JsonObject(click.ParamType[dict[str, Any]]):
         advice = """Write it like '{"key": "value"}', with double quotes inside and single quotes around it."""
         try:
             parsed = json.loads(value or "{}")
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            self.fail(f"It {TOO_DEEP}. Flatten it.", param, ctx)
+        except ValueError as error:
             self.fail(f"It is not JSON: {error}. {advice}", param, ctx)
         if not isinstance(parsed, dict):
             self.fail(f"It must be a JSON object. {advice}", param, ctx)

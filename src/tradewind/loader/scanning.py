@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tradewind.model.jobs import FileRecord
 from tradewind.runner.freshness import environment_digest, fingerprint, unchanged
-from tradewind.sdk.discovery import dag_files, might_contain_dag
+from tradewind.sdk.discovery import dag_files, is_zip, might_contain_dag
 from tradewind.settings import Settings
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -52,7 +52,7 @@ class Scanner:
         if mark in ("", "present") or self._passed_over.get(path) == mark or not path.isprintable():
             return False
         try:
-            if path.endswith(".zip") or not self._safe_mode or _mentions_dags(Path(path).read_bytes()):
+            if is_zip(path) or not self._safe_mode or _mentions_dags(Path(path).read_bytes()):
                 return True
         except OSError:
             return True  # evaluating it reports why it cannot be read

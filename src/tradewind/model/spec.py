@@ -16,6 +16,7 @@ from msgspec import Struct
 from tradewind.model.schedules import Schedule, Unscheduled, Window
 from tradewind.model.states import TriggerRule
 
+MAX_TASKS = 50_000  # in a DAG; a mapped task counts once
 DEFAULT_POOL = "default_pool"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tradewind.model.values import is_longer
 from tradewind.operators.branch import BranchMixIn
 from tradewind.sdk import site
 from tradewind.sdk.callables import complete, determine_kwargs
@@ -17,6 +18,14 @@ if TYPE_CHECKING:
     from tradewind.sdk.context import Context
 
 LONGEST_LOGGED_VALUE = 2000
+_TOO_LARGE_TO_LOG = 1_000_000
+
+
+def _shown(value: Any) -> str:
+    try:
+        return f"<a large {type(value).__name__}>" if is_longer(value, _TOO_LARGE_TO_LOG) else str(value)
+    except RecursionError:
+        return f"<a deeply nested {type(value).__name__}>"
 
 
 class _Calling(BaseOperator):
@@ -72,7 +81,7 @@ class PythonOperator(_Calling):
         result = complete(self.execute_callable(), context)
         if result is not None and self.show_return_value_in_logs:
             # Masked first, as the log's own masking would not know a secret that was cut in two.
-            self.log.info("Done. Returned value was: %s", site.masker.mask(str(result))[:LONGEST_LOGGED_VALUE])
+            self.log.info("Done. Returned value was: %s", site.masker.mask(_shown(result))[:LONGEST_LOGGED_VALUE])
         return result
 
     def execute_callable(self) -> Any:

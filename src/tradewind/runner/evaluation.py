@@ -24,6 +24,7 @@ from tradewind.runner.tracking import Tracker, replaced
 from tradewind.sdk import dagfile, site
 from tradewind.sdk.dag import DAG
 from tradewind.sdk.describe import describe
+from tradewind.sdk.discovery import is_zip
 from tradewind.sdk.mapping import MappedOperator
 
 _OWN_CODE = (str(Path(__file__).parents[1]), "<frozen importlib")
@@ -55,6 +56,7 @@ class Evaluation:
         self.summary = Evaluated(digest(self._content), tracker.reads(), time.monotonic() - started, shareable, error)
 
     def prepare_for_tasks(self) -> None:
+        site.masker.mask("")  # compiles its pattern, which each fork would otherwise do
         for dag in self.dags.values():
             for task in dag.task_dict.values():
                 if isinstance(task, MappedOperator):
@@ -72,7 +74,7 @@ class Evaluation:
         return loaded
 
     def _source(self) -> str:
-        if self.path.endswith(".py"):
+        if not is_zip(self.path):
             encoding, _ = tokenize.detect_encoding(io.BytesIO(self._content).readline)
             return self._content.decode(encoding)
         modules = {dag.fileloc for dag in self.dags.values()}

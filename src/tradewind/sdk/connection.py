@@ -76,8 +76,8 @@ class Connection(LoggingMixin):
         return hash(self.conn_id)
 
     def _port(self, port: int | str | None) -> int | None:
-        text = "" if port is None else str(port).strip()
-        if text and not (text.isdecimal() and int(text) <= 65535):
+        text = "" if port is None else str(port).strip().removesuffix(".0")
+        if text and not (text.isdecimal() and len(text) < 10 and int(text) <= 65535):
             raise InvalidConnection(self.conn_id, "its port must be a number from 0 to 65535")
         return int(text) if text else None
 
@@ -130,7 +130,7 @@ class Connection(LoggingMixin):
     def _extras(self, *, nested: bool = False) -> dict[str, Any]:
         try:
             extras = json.loads(self.extra or "{}")
-        except ValueError:
+        except (ValueError, RecursionError):
             extras = None
         if not isinstance(extras, dict):
             raise InvalidConnection(self.conn_id, "its extra is not a JSON object")
@@ -174,7 +174,7 @@ class Connection(LoggingMixin):
     def from_json(cls, value: str, conn_id: str | None = None) -> Self:
         try:
             fields = json.loads(value)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InvalidConnection(conn_id, f"its JSON is not valid ({error})") from None
         return cls.from_dict(fields, conn_id)
 
@@ -227,7 +227,7 @@ class Connection(LoggingMixin):
         if not start or not parts or "@" in parts.fragment:
             raise InvalidConnection(self.conn_id, f"its URI is not valid. {_URI_HELP}")
         host = re.sub(r":\d*$", "", parts.netloc.rpartition("@")[2]).strip("[]")
-        self.conn_type = _normal_type((start["type"] or "").lower())
+        self.conn_type = _normal_type(start["type"] or "")
         self.host = host and (start["protocol"] or "") + unquote(host)
         self.login = parts.username and unquote(parts.username)
         self.password = parts.password and unquote(parts.password)
@@ -255,4 +255,5 @@ class Connection(LoggingMixin):
 
 
 def _normal_type(conn_type: str) -> str:
-    return "postgres" if conn_type == "postgresql" else conn_type.replace("-", "_")
+    conn_type = conn_type.lower().replace("-", "_")
+    return "postgres" if conn_type == "postgresql" else conn_type

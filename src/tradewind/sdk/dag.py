@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from tradewind import settings
+from tradewind.model.spec import MAX_TASKS
 from tradewind.model.states import TriggerRule
 from tradewind.sdk import scope, timezone
 from tradewind.sdk.arguments import (
@@ -287,6 +288,10 @@ class DAG(Scheduled, Recorded, LoggingMixin):
             return
         if task._dag is not None:
             raise InvalidValue(f"Task {task.task_id!r} is in DAG {task.dag_id!r}, so it cannot join {self.dag_id!r}.")
+        if len(self.task_dict) >= MAX_TASKS:
+            raise InvalidValue(
+                f"DAG {self.dag_id!r} has more than {MAX_TASKS:,} tasks. Split it, or map one task with expand()."
+            )
         self.claim_id(task.task_id)
         task._dag = self
         self.task_dict[task.task_id] = task

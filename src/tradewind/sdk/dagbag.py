@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tradewind import settings
 from tradewind.sdk import dagfile
 from tradewind.sdk.dag import DAG
-from tradewind.sdk.discovery import dag_files, might_contain_dag
+from tradewind.sdk.discovery import dag_files, is_zip, might_contain_dag
 from tradewind.sdk.exceptions import AirflowDagDuplicatedIdException
 from tradewind.sdk.logs import LoggingMixin
 
@@ -84,7 +84,7 @@ class DagBag(LoggingMixin):
         safe = settings.current().safe_mode if safe_mode is None else safe_mode
         if not path.is_file() or dagfile.is_being_evaluated(str(path)):
             return []
-        if safe and path.suffix != ".zip" and not might_contain_dag(path.read_bytes()):
+        if safe and not is_zip(path) and not might_contain_dag(path.read_bytes()):
             return []
         began = monotonic()
         self.import_errors.pop(str(path), None)

@@ -16,7 +16,7 @@ from tradewind import settings
 from tradewind.sdk import plugins, policies, scope
 from tradewind.sdk.arguments import InvalidValue, not_supported
 from tradewind.sdk.dag import DAG
-from tradewind.sdk.discovery import might_contain_dag
+from tradewind.sdk.discovery import is_zip, might_contain_dag
 from tradewind.sdk.mapping import MappedOperator
 from tradewind.sdk.operator import BaseOperator
 from tradewind.sdk.params import ParamsDict, merge_params
@@ -78,13 +78,13 @@ def is_being_evaluated(path: str) -> bool:
 
 
 def _sources(path: str) -> Iterator[tuple[str, bytes]]:
-    if not path.endswith(".zip"):
+    if not is_zip(path):
         yield path, Path(path).read_bytes()
         return
     from zipfile import ZipFile
 
     with ZipFile(path) as archive:
-        top_level = {name: archive.read(name) for name in archive.namelist() if re.fullmatch(r"[^/]+\.py", name)}
+        top_level = {name: archive.read(name) for name in archive.namelist() if re.fullmatch(r"(?i)[^/]+\.py", name)}
     if path not in sys.path:
         sys.path.insert(0, path)
     for name, source in sorted(top_level.items()):

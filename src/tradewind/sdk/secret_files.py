@@ -13,6 +13,7 @@ from tradewind.sdk.exceptions import AirflowException
 
 # A value of an .env file goes as far as a space and a `#`, unless those are in quotes, its own or its JSON's.
 _ENV_VALUE = re.compile(r"""((?:\s*'[^']*')?(?:"(?:\\.|[^"\\])*"|(?!\s#).)*)""")
+_MOST_REPEATED = 2_000_000  # characters that a YAML file's aliases may add to it
 
 
 class InvalidFile(AirflowException, UserError):
@@ -50,6 +51,8 @@ def _read(path: Path, *, typed: bool) -> dict[str, Any]:
         raise InvalidFile(f"{path}: the name must end in .json, .yaml, .yml or .env, to show the format")
     try:
         text = path.read_text(encoding="utf-8-sig")
+        if kind != "env" and not text.strip():
+            raise ValueError("it is empty")
         entries = _env(text) if kind == "env" else _json(text) if kind == "json" else _yaml(text, typed)
     except OSError as error:
         raise InvalidFile(f"Cannot read {path}: {error.strerror}") from None
@@ -59,6 +62,8 @@ def _read(path: Path, *, typed: bool) -> dict[str, Any]:
         raise InvalidFile(f"{path} is not valid JSON: {error}") from None
     except ValueError as error:
         raise InvalidFile(f"{path}: {error}") from None
+    except RecursionError:
+        raise InvalidFile(f"{path} is nested too deeply, or refers to itself") from None
     if not isinstance(entries, dict):
         raise InvalidFile(f"{path} must hold one object that maps names to values")
     return entries
@@ -101,7 +106,12 @@ def _yaml(text: str, typed: bool) -> Any:
     """YAML would read the password 0123 as 83 and the key `no` as False, so only JSON's own spellings get a type."""
     import yaml
 
+    room = len(text) + _MOST_REPEATED
+
     def build(node: Any, typed: bool) -> Any:
+        nonlocal room
+        if node and (room := room - 1 - len(node.value)) < 0:
+            raise ValueError(f"its aliases repeat more than {_MOST_REPEATED:,} characters; use fewer")
         if isinstance(node, yaml.MappingNode):
             merged: dict[str, Any] = {}
             own = []
@@ -109,9 +119,14 @@ def _yaml(text: str, typed: bool) -> Any:
                 value = build(item, typed or key.value in ("extra", "extra_dejson"))
                 if key.tag.endswith(":merge"):
                     for base in value if isinstance(value, list) else [value]:
-                        merged = dict(base) | merged
+                        if not isinstance(base, dict):
+                            raise ValueError(f"line {key.start_mark.line + 1} must have a mapping after <<")
+                        merged = base | merged
+                elif isinstance(key, yaml.ScalarNode):
+                    room -= len(key.value)
+                    own.append((key.value, value))
                 else:
-                    own.append((str(key.value), value))
+                    raise ValueError(f"line {key.start_mark.line + 1} has braces or brackets that need quotes around")
             return merged | _unique(own)
         if isinstance(node, yaml.SequenceNode):
             return [build(item, typed) for item in node.value]
@@ -130,5 +145,5 @@ def _yaml(text: str, typed: bool) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValueError(f"line {line} is not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise ValueError("it holds a control character, or refers to itself") from None
+    except yaml.YAMLError:
+        raise ValueError("it holds a control character") from None

@@ -27,7 +27,7 @@ from tradewind.sdk.exceptions import AirflowException
 Ask = Callable[[Any], Any]
 
 XCOM_RETURN_KEY = RETURN_KEY
-MAX_XCOM_SIZE = 512 * 1024 * 1024
+MAX_XCOM_SIZE = values.MAX_SIZE
 
 
 class TaskInstanceKey(NamedTuple):
