@@ -150,3 +150,34 @@ def test_an_edit_and_a_clear_that_arrive_together_are_both_stored(sim):
     sim.write(task_service.clear, [run], task_service.Selection(task_ids=["a"]))
     sim.settle()
     assert sim.states(run) == {"a": "restarting", "b": "running"}
+
+
+def test_a_task_that_the_file_lost_while_it_ran_does_not_wait_for_a_retry(sim):
+    sim.dag(task("a", retries=1), task("b"))
+    run = sim.trigger()
+    sim.dag(task("b"))
+    sim.end("a", "failed")
+    assert sim.states(run) == {"a": "removed", "b": "running"}
+
+
+def test_a_task_that_waits_for_a_slot_is_held_again_when_its_past_is_cleared(sim):
+    sim.pool("p", 1)
+    sim.dag(task("a", depends_on_past=True, pool="p"), window=Window(catchup=False))
+    first = sim.trigger(1)
+    sim.end("a")
+    sim.pool("p", 0)
+    second = sim.trigger(2)
+    assert sim.states(second) == {"a": "scheduled"}
+    sim.clear(first, "a")
+    sim.pool("p", 2)
+    assert (sim.running(first), sim.running(second)) == (["a"], [])
+    assert "past" in sim.why(second, "a")
+
+
+def test_a_branch_rules_out_a_child_that_was_between_tries(sim):
+    sim.dag(task("branch"), task("a", "branch", trigger_rule=TriggerRule.ALWAYS, retries=1, retry_delay=10))
+    run = sim.trigger()
+    sim.end("a", "failed")
+    sim.end("branch", skips=("a",))
+    sim.wait(10)
+    assert sim.states(run) == {"branch": "success", "a": "skipped"}

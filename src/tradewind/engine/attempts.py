@@ -133,6 +133,8 @@ class Attempts:
             self.run.move(task, TaskState.NONE)
         elif task.state in UNDER_WAY:
             self._launch_ended(task, result)
+            if task.state in _SLEEPING:
+                self.run.readiness.remove_if_unwanted(task)
         if self.run.record.state is not RunState.RUNNING:
             self.run.dag.stopped(self.run)
 

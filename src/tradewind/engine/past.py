@@ -34,7 +34,8 @@ def _place(run: LiveRun) -> tuple[datetime, int]:
 
 class Past:
     def __init__(self, spec: DagSpec) -> None:
-        self.matters = looks_back(spec)
+        self._dependents = dict.fromkeys(task.task_id for task in spec.tasks if task.depends_on_past)
+        self.matters = bool(self._dependents)
         self._types = preceding_types(spec)
         self._runs: list[LiveRun] = []
 
@@ -56,14 +57,11 @@ class Past:
         return any(later.active for later in self._after(run))
 
     def notify(self, run: LiveRun, task: TaskSpec | None = None) -> None:
-        """Have the runs that follow look again at what waits for this task, or for any."""
+        """Have the runs that follow look again at what depends on this task, or on any. It may only wait for a slot."""
+        names = self._dependents if task is None else (task.task_id, *task.upstream)
         for later in self._after(run):
-            held = later.readiness.held_by_past
-            if task is None:
-                later.recheck(held)
-            elif held:
-                nodes = (later.progress.nodes.get(task_id) for task_id in (task.task_id, *task.upstream))
-                later.recheck(node for node in nodes if node in held)
+            if later.record.state is RunState.RUNNING:
+                later.recheck(later.progress.nodes[name] for name in names if name in self._dependents)
 
     def obstacle(self, run: LiveRun, task: TaskSpec) -> Reason | None:
         previous = None if run.record.ignore_past or not run.record.logical_date else self.before(run)

@@ -38,7 +38,7 @@ class Node:
     listeners: list[tuple[Node, Tally]] = field(default_factory=list)
     followers: list[Node] = field(default_factory=list)  # those for which it is an aligned input
     expanders: list[Node] = field(default_factory=list)  # those that expand over its output
-    ruled_out: set[int] = field(default_factory=set)  # indexes that a mapped branch has skipped
+    ruled_out: set[int | None] = field(default_factory=set)  # indexes that a branch has skipped, or None for all
     lengths: dict[str, int] | None = None  # of the outputs that it was expanded over
     indexes: Container[int] | None = None  # that it should have, once that is known
 

@@ -45,14 +45,14 @@ class Readiness:
                 self._fit(node, set(node.instances))
 
     def skip(self, source: TaskInstance, task_ids: Iterable[str]) -> None:
-        """Skip what a branch or a short circuit ruled out, unless it has already begun."""
+        """Skip what a branch or a short circuit ruled out, now or when it next waits to be launched."""
         nodes = self.run.progress.nodes
         for task_id in task_ids:
             node = nodes.get(task_id)
-            if node and node.in_dag and not node.own.done:
+            if node and node.in_dag:
                 # Between two mapped tasks the choice is for one index, which may not have an instance yet.
                 index = None if source.map_index == UNMAPPED or node.spec.expand is None else source.map_index
-                if index is not None:
+                if index is not None or source.task_id in node.spec.upstream:
                     node.ruled_out.add(index)
                 for task in _undecided(node, index):
                     self.run.move(task, TaskState.SKIPPED)
@@ -76,14 +76,21 @@ class Readiness:
                 whole, index = if_met, None
         held = if_met is Verdict.RUN and node.spec.depends_on_past and self.run.dag.past.obstacle(self.run, node.spec)
         for task in _undecided(node, index):
-            if node.indexes is not None and task.map_index not in node.indexes:  # it was running when that was decided
-                self.run.move(task, TaskState.REMOVED)
+            if self.remove_if_unwanted(task):
                 continue
-            verdict = Verdict.SKIP if task.map_index in node.ruled_out else whole or node.verdict(task.map_index)
+            ruled_out = task.map_index in node.ruled_out or None in node.ruled_out
+            verdict = Verdict.SKIP if ruled_out else whole or node.verdict(task.map_index)
             if verdict is Verdict.RUN and held:
                 self.held_by_past.add(node)
                 verdict = Verdict.WAIT
             self._follow(task, if_met if verdict is Verdict.RUN else verdict)
+
+    def remove_if_unwanted(self, task: TaskInstance) -> bool:
+        """For an instance that had a process when an edit or a shorter list did away with it."""
+        indexes = self.run.progress.nodes[task.task_id].indexes
+        if unwanted := indexes is not None and task.map_index not in indexes:
+            self.run.move(task, TaskState.REMOVED)
+        return unwanted
 
     def _follow(self, task: TaskInstance, verdict: Verdict) -> None:
         if verdict is Verdict.RUN:
