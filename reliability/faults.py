@@ -335,6 +335,7 @@ def main() -> None:
     if options.database == "sqlite" and "database" in (options.only or ()):
         parser.error("SQLite has no process to kill. Add --database postgres.")
     _enter_own_namespace()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the site is taken down
 
     top, failed = Path(tempfile.mkdtemp(prefix="tradewind-faults-")), False
     top.chmod(0o711)  # the database server may run as another user

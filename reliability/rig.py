@@ -151,7 +151,7 @@ class Rig(Site):
         self.until("the runs to end", lambda: not self.active("load"))
         self.until("the events to be consumed", lambda: not self.read(assets.pending, "consumer"))
         self.until("the consumers to end", lambda: not self.active("consumer"))
-        wanted = {run.run_id for run in self.runs("load")}
+        wanted = {run.run_id for run in self.runs("load") if run.state == "success"}
         self.until(
             "the callbacks", lambda: wanted <= {key[1] for key, seen in self._read().items() if seen["callback"]}
         )

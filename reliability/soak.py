@@ -1,6 +1,7 @@
 """Runs many tasks through one site, and fails if its memory or its descriptors grow, or its store is wrong."""
 
 import argparse
+import signal
 import sys
 import tempfile
 import time
@@ -73,6 +74,7 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, default=200_000)
     parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the site is taken down
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tradewind-soak-")))
         url = stack.enter_context(Postgres()).new_database() if options.database == "postgres" else None

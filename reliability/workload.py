@@ -96,7 +96,7 @@ with DAG("load", schedule=None, default_args=RETRIES, max_active_tasks=32, on_su
     others = [
         fails_once(),
         Recorded(task_id="bash", bash_command="echo {{ run_id }}; sleep {{ dag_run.conf.pause }}"),
-        Defers(task_id="defers"),
+        Defers(task_id="defers", execution_timeout=None),  # stored as a time of day, which a clock can step past
         Reschedules(task_id="reschedules", mode="reschedule", poke_interval=0.1),
     ]
     others >> total(double.expand(item=items()))
