@@ -60,3 +60,24 @@ def test_a_mapped_gate_skips_only_its_own_index_of_the_next_mapped_task(site):
     site.start()
     states = site.states(site.run("d"))
     assert [states["work", index] for index in range(3)] == ["success", "skipped", "success"]
+
+
+def test_in_dialect_3_pulling_a_mapped_task_with_one_value_gives_it_bare_but_its_output_is_a_sequence(site):
+    site.dag(
+        "d",
+        """
+        from airflow.sdk import DAG
+        @task
+        def echo(value):
+            return value
+        @task
+        def collect(outputs, ti):
+            pulled = [ti.xcom_pull(name) for name in ("none", "one", "two")]
+            return [[list(each) for each in outputs], pulled, type(pulled[2]).__name__]
+        with DAG("d", schedule=None, start_date=START):
+            lists = {"none": [None], "one": [None, 5], "two": [6, 7]}
+            collect([echo.override(task_id=name).expand(value=items) for name, items in lists.items()])
+        """,
+    )
+    site.start()
+    assert site.xcom(site.run("d"), "collect") == [[[], [5], [6, 7]], [None, 5, [6, 7]], "list"]

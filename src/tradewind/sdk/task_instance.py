@@ -274,11 +274,11 @@ class TaskInstance(LoggingMixin):
             first = next(matches, None)
             if first is None:
                 return default
-            if include_prior_dates and dialect == 3 and indexes is None and (others := list(matches)):
-                # Airflow 3 takes the values of earlier runs for those of a mapped task's instances.
+            if dialect == 3 and indexes is None and (others := list(matches)):
+                # Airflow 3 goes by how many values there are, whether of mapped instances or of earlier runs.
                 every = sorted([*reversed(others), first], key=lambda match: match.map_index)
                 return [xcom.download(match.value, ask) for match in every]
-            if first.map_index == UNMAPPED or indexes is not None:
+            if dialect == 3 or first.map_index == UNMAPPED or indexes is not None:
                 return xcom.download(first.value, ask)
             same_run = takewhile(lambda match: match.run_id == first.run_id, matches)
             return LazyXComSequence((match.value for match in chain([first], same_run)), ask)
@@ -291,6 +291,11 @@ class TaskInstance(LoggingMixin):
             return LazyXComSequence(chain.from_iterable(groups), ask)
         gap = default if indexes else None
         return [value for group in groups for value in (list(LazyXComSequence(group, ask)) or [gap])]
+
+    def xcom_sequence(self, task_id: str, key: str) -> LazyXComSequence:
+        """The values of a mapped task's instances in this run, however few."""
+        matches = self._matches(GetXComs(self.dag_id, self.run_id, (task_id,), key))
+        return LazyXComSequence((match.value for match in matches), self.dag_run.ask)
 
     async def axcom_push(self, *args: Any, **kwargs: Any) -> None:
         await in_thread(self.xcom_push, *args, **kwargs)

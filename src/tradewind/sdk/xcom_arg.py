@@ -118,13 +118,13 @@ class PlainXComArg(XComArg):
         ti, source = context["ti"], self.operator
         group = source.get_closest_mapped_task_group()
         own_lane = group is not None and group is ti.task.get_closest_mapped_task_group()
+        if source.get_needs_expansion() and not own_lane and source.dag.dialect == 3:
+            return ti.xcom_sequence(source.task_id, self.key)
         value = ti.xcom_pull(
             task_ids=source.task_id, key=self.key, default=NOTSET, map_indexes=ti.map_index if own_lane else None
         )
         if value is not NOTSET:
             return value
-        if source.get_needs_expansion() and not own_lane and source.dag.dialect == 3:
-            return []
         if self.key == RETURN_KEY or source.multiple_outputs:
             return None
         raise XComNotFound(source.dag_id, source.task_id, self.key)
