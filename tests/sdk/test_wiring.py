@@ -4,7 +4,7 @@ import pytest
 
 from tradewind import DAG, BaseOperator, Label, TaskGroup, chain, chain_linear, setup, task, task_group, teardown
 from tradewind.sdk.describe import describe
-from tradewind.sdk.exceptions import AirflowDagCycleException, DuplicateTaskIdFound
+from tradewind.sdk.exceptions import AirflowDagCycleException, DuplicateTaskIdFound, NodeNotFound
 
 
 @pytest.fixture
@@ -75,6 +75,16 @@ def test_a_group_and_a_task_cannot_share_an_id(dag):
     TaskGroup("load")
     with pytest.raises(DuplicateTaskIdFound, match="'load'"):
         BaseOperator(task_id="load")
+
+
+def test_a_dag_or_a_group_is_indexed_by_what_it_holds(dag):
+    with TaskGroup("load") as group:
+        inner = BaseOperator(task_id="copy")
+    assert dag["load"] is group
+    assert dag["load.copy"] is group["copy"] is inner
+    for holder in (dag, group):
+        with pytest.raises(NodeNotFound, match="no task or group 'paste'"):
+            holder["paste"]
 
 
 def test_default_args_come_from_the_nearest_place_that_has_them():

@@ -37,6 +37,7 @@ from tradewind.sdk.exceptions import (
     AirflowDagCycleException,
     DuplicateTaskIdFound,
     FailFastDagInvalidTriggerRule,
+    NodeNotFound,
     ParamValidationError,
     TaskNotFound,
 )
@@ -268,6 +269,11 @@ class DAG(Scheduled, Recorded, LoggingMixin):
             if task_id in each.task_dict:
                 return each.task_dict[task_id]
         raise TaskNotFound(f"DAG {self.dag_id!r} has no task {task_id!r}.")
+
+    def __getitem__(self, node_id: str) -> BaseOperator | TaskGroup:
+        if (node := self.task_dict.get(node_id, self.task_group_dict.get(node_id))) is None:
+            raise NodeNotFound(f"DAG {self.dag_id!r} has no task or group {node_id!r}.")
+        return node
 
     def claim_id(self, node_id: str) -> None:
         """Tasks and groups share one set of ids."""

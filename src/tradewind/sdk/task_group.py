@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tradewind.sdk import scope
 from tradewind.sdk.arguments import InvalidValue, not_supported, validate_group_key
-from tradewind.sdk.exceptions import TaskAlreadyInTaskGroup
+from tradewind.sdk.exceptions import NodeNotFound, TaskAlreadyInTaskGroup
 from tradewind.sdk.logs import LoggingMixin
 from tradewind.sdk.wiring import DependencyMixin
 
@@ -124,7 +124,9 @@ class TaskGroup(DependencyMixin, LoggingMixin):
         return any(member.task_id == task.task_id for member in self)
 
     def get_child_by_label(self, label: str) -> BaseOperator | TaskGroup:
-        return self.children[self.child_id(label)]
+        if (child := self.children.get(self.child_id(label))) is None:
+            raise NodeNotFound(f"The group {self.group_id!r} has no task or group {label!r}.")
+        return child
 
     __getitem__ = get_child_by_label
 
