@@ -1,0 +1,1 @@
+"""Random DAGs, run on real Airflow and on Tradewind, and compared."""
