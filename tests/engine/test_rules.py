@@ -52,3 +52,21 @@ def test_a_teardown_gives_airflows_verdicts():
         for setups, work in expected
     }
     assert found == expected
+
+
+def test_a_teardown_waits_for_work_in_its_scope_though_its_parent_has_ended_early(sim):
+    rule = TriggerRule.ALL_DONE_SETUP_SUCCESS
+    sim.dag(
+        task("create", is_setup=True),
+        task("slow", "create"),
+        task("other"),
+        task("last", "slow", "other", setups=("create",)),
+        task("delete", "create", "last", trigger_rule=rule, is_teardown=True, setups=("create",), scope=("slow",)),
+    )
+    run = sim.trigger()
+    sim.end("create")
+    sim.end("other", "failed")
+    assert sim.states(run)["last"] == "upstream_failed"
+    assert sim.states(run)["delete"] == "none"
+    sim.end("slow")
+    assert sim.states(run)["delete"] == "running"

@@ -66,6 +66,15 @@ def test_a_task_relies_on_the_setups_that_are_not_yet_torn_down(dag):
     assert {name: spec.setups for name, spec in specs(dag).items() if spec.setups} == {"s": ("c",), "d": ("c",)}
 
 
+@pytest.mark.parametrize(("kind", "scope"), [(DAG, ()), (SdkDAG, ("f",))])
+def test_only_in_dialect_3_a_teardown_waits_for_all_the_work_since_its_setup(kind, scope):
+    with kind("scoped", schedule=None) as dag:
+        before, create, first, second, other, delete = (BaseOperator(task_id=name) for name in "bcfsod")
+        chain(before, create, first, second, delete.as_teardown(setups=create))
+        other >> second
+    assert specs(dag)["d"].scope == scope
+
+
 def test_a_long_chain_needs_no_recursion(dag):
     chain(*(BaseOperator(task_id=f"t{n}") for n in range(3000)))
     first, *_, last = describe(dag).tasks

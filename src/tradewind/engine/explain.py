@@ -120,7 +120,7 @@ def _dependencies(run: LiveRun, task: TaskInstance) -> list[Reason | None]:
     node = nodes[task.task_id]
     found = [run.dag.past.obstacle(run, node.spec) if node.spec.depends_on_past else None]
     if node.verdict(task.map_index) is Verdict.WAIT:
-        parents = (*node.spec.upstream, *node.spec.setups)
+        parents = (*node.spec.upstream, *node.spec.scope, *node.spec.setups)
         waiting = tuple(sorted({name for name in parents if nodes[name].own.empty or not nodes[name].own.done}))
         text = f"Its trigger rule, {node.spec.trigger_rule}, waits for {listed(waiting)}."
         found.append(Reason("parents", text, waiting))

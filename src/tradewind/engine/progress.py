@@ -67,7 +67,8 @@ class Progress:
         self._turned = turned
         wanted = None if run.only_tasks is None else set(run.only_tasks)
         for node in self.nodes.values():
-            for inputs, task_ids in ((node.parents, node.spec.upstream), (node.setups, node.spec.setups)):
+            parents = node.spec.upstream + node.spec.scope
+            for inputs, task_ids in ((node.parents, parents), (node.setups, node.spec.setups)):
                 for task_id in task_ids:
                     if wanted is not None and task_id not in wanted:
                         continue

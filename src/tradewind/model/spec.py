@@ -82,6 +82,8 @@ class TaskSpec(_Spec, frozen=True, kw_only=True):
     on_failure_fail_dagrun: bool = False
     # For a teardown, the setups among its parents. For any other task, the setups further up that it relies on.
     setups: tuple[str, ...] = ()
+    # For a teardown, the work since its setups that it waits for besides its parents, which may end early.
+    scope: tuple[str, ...] = ()
 
     # Set for a mapped task and for every task in a mapped group. Tasks that share a `mapped_group` depend on each
     # other index by index.

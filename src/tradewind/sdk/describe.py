@@ -131,6 +131,7 @@ def _task(task: BaseOperator, window: Window, priority: int, setups: tuple[str, 
         is_teardown=task.is_teardown,
         on_failure_fail_dagrun=task.on_failure_fail_dagrun,
         setups=setups,
+        scope=_scope(task, setups) if task.is_teardown and task.dag.dialect == 3 else (),
         expand=mapped.expand_input.length() if mapped else None,
         mapped_group=group.group_id if group else None,
         retries=whole_number("retries", task.retries or 0),
@@ -234,6 +235,11 @@ def _setups(tasks: Sequence[BaseOperator]) -> dict[str, tuple[str, ...]]:
             if not (task is setup or task.is_teardown or setup.task_id in task.upstream_task_ids):
                 found.setdefault(task.task_id, []).append(setup.task_id)
     return {task_id: tuple(sorted(ids)) for task_id, ids in found.items()}
+
+
+def _scope(teardown: BaseOperator, setups: tuple[str, ...]) -> tuple[str, ...]:
+    between = teardown.dag.reachable(setups) & teardown.dag.reachable(teardown.upstream_task_ids, upstream=True)
+    return tuple(sorted(between - teardown.upstream_task_ids))
 
 
 def _deadlines(dag: DAG) -> tuple[Deadline, ...]:
