@@ -123,6 +123,8 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(home, name, text, ca
     ("text", "message"),
     [
         ("[logging]\nlogging_level = loud", "logging_level in .*airflow.cfg is 'loud'"),
+        ("[core]\ndags_folder = ~dags", "dags_folder in .*airflow.cfg is '~dags', but there is no such user"),
+        ("[core]\ndags_folder = dags\0", "airflow.cfg: it holds a NUL"),
         ("[core]\nparallelism = 1\nparallelism = 2", r"airflow.cfg.*line +3.*'parallelism'"),
     ],
 )

@@ -188,7 +188,7 @@ def test_files_of_variables_keep_what_was_typed(tmp_path):
         ("v.env", "a=see #hunter2", "line 1 has a #"),
         ("v.json", '{"a": 1,}', "is not valid JSON.*line 1"),
         ("v.yaml", "a: 1\nb: [hunter2", "line 2"),
-        ("v.yaml", "", "one object"),
+        ("v.yaml", "", "it is empty"),
         ("v.txt", "", "must end in"),
     ],
 )

@@ -198,7 +198,11 @@ class Conf:
     def getpath(self, section: str, key: str) -> Path:
         """A relative path starts at the file that gives it, or at the working directory."""
         found = self._require(section, key)
-        return ((found.folder or Path()) / Path(bare(found.value)).expanduser()).absolute()
+        try:
+            return ((found.folder or Path()) / Path(bare(found.value)).expanduser()).absolute()
+        except RuntimeError:
+            message = f"[{section}] {key} in {found.origin} is {found.value!r}, but there is no such user."
+            raise AirflowConfigException(f"{message} Write ~/ for your own home folder.") from None
 
     def has_option(self, section: str, option: str) -> bool:
         return self._find(section, option) is not None

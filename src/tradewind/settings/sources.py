@@ -34,7 +34,9 @@ class File(Values):
         super().__init__()
         parser = configparser.ConfigParser()
         try:
-            parser.read_string(path.read_text(encoding="utf-8-sig"), str(path))
+            if "\0" in (text := path.read_text(encoding="utf-8-sig")):
+                raise configparser.Error("it holds a NUL character. Save it as UTF-8 text.")
+            parser.read_string(text, str(path))
         except UnicodeDecodeError as error:
             raise AirflowConfigException(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
         except OSError as error:

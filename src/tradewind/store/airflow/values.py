@@ -11,6 +11,7 @@ from uuid import UUID
 import pendulum
 
 _PICKLE = b"\x80"
+_DAMAGE = (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _CONSTANTS: dict[str, Callable[[], Any]] = {
     "NONE": lambda: None,
     "NEWTRUE": lambda: True,
@@ -33,7 +34,7 @@ def read(stored: str | bytes | None) -> Any:
         if isinstance(stored, bytes) and stored.startswith(_PICKLE):
             return _plain_pickle(stored)
         return json.loads(stored, object_hook=_rebuild)
-    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, ArithmeticError, RecursionError):
+    except _DAMAGE:
         raise ValueError("not valid JSON") from None
 
 
