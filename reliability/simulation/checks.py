@@ -188,6 +188,10 @@ def _holds_task(reason: Reason, task: TaskInstance, after: Picture, now: datetim
         case "parents":
             inputs = [*sources(spec.expand)] if spec.expand is not None else []
             unfinished = {each.task_id for each in after.of_run[task.run] if each.state not in FINISHED}
+            if task.map_index >= 0 and spec.mapped_group:  # in its own group, only its own index counts
+                same = (each for each in after.of_run[task.run] if each.map_index == task.map_index)
+                done = (each for each in same if each.state in FINISHED and after.spec(each))
+                unfinished -= {each.task_id for each in done if after.spec(each).mapped_group == spec.mapped_group}
             held = not after.parents_allow(task) or unfinished.intersection(inputs)
             return bool(held and reason.subjects) and unfinished.issuperset(reason.subjects)
         case "past":

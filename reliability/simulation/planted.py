@@ -69,7 +69,7 @@ FAULTS = {
         "engine.attempts:Attempts._apply", "in outcome.assets", "in outcome.assets * 2"
     ),
     "a reason blames a parent that has finished": Fault(
-        "engine.explain:_dependencies", " if nodes[name].own.empty or not nodes[name].own.done", ""
+        "engine.explain:_dependencies", " if _awaited(run, task, nodes[name])", ""
     ),
     "a reason blames a limit that has room": Fault("engine.explain:reasons", "if obstacle((need,)):", "if True:"),
     "a restart gives up the launches that are running": Fault(

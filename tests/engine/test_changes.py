@@ -181,3 +181,19 @@ def test_a_branch_rules_out_a_child_that_was_between_tries(sim):
     sim.end("branch", skips=("a",))
     sim.wait(10)
     assert sim.states(run) == {"branch": "success", "a": "skipped"}
+
+
+def test_a_reason_names_no_parent_that_a_backfill_leaves_out(sim):
+    sim.dag(task("a"), task("b"), task("c", "a", "b"))
+    request = backfills.Request(dag_id="d", from_date=day(1), to_date=day(1), only_tasks=("a", "c"))
+    sim.do(backfills.start, request, [Slot(Interval(day(1), day(1)), day(1))])
+    assert sim.why(sim.runs()[0], "c") == {"parents": "Its trigger rule, all_success, waits for a."}
+
+
+def test_a_reason_in_a_mapped_group_names_only_what_its_own_index_waits_for(sim):
+    sim.dag(task("list"), grouped("a", "list"), grouped("b", "list"), grouped("c", "a", "b"))
+    run = sim.trigger()
+    sim.end("list", map_length=2)
+    sim.end("a[0]")
+    assert sim.why(run, "c", 0) == {"parents": "Its trigger rule, all_success, waits for b."}
+    assert sim.why(run, "c", 1) == {"parents": "Its trigger rule, all_success, waits for a, b."}

@@ -45,7 +45,7 @@ def test_a_seed_gives_the_same_history_each_time(stage):
         ("all_success does not wait", "rules"),
         ("catching up skips an interval", "intervals"),
         ("a reason blames a limit that has room", "reasons"),
-        ("a run's new state is not stored", "rebuild"),
+        ("a schedule's progress is not stored", "rebuild"),
         ("the scheduler sets no alarm", "ends"),
     ],
 )

@@ -121,10 +121,19 @@ def _dependencies(run: LiveRun, task: TaskInstance) -> list[Reason | None]:
     found = [run.dag.past.obstacle(run, node.spec) if node.spec.depends_on_past else None]
     if node.verdict(task.map_index) is Verdict.WAIT:
         parents = (*node.spec.upstream, *node.spec.scope, *node.spec.setups)
-        waiting = tuple(sorted({name for name in parents if nodes[name].own.empty or not nodes[name].own.done}))
+        waiting = tuple(sorted({name for name in parents if _awaited(run, task, nodes[name])}))
         text = f"Its trigger rule, {node.spec.trigger_rule}, waits for {listed(waiting)}."
         found.append(Reason("parents", text, waiting))
     elif node.spec.expand is not None and run.progress.output_lengths(node) is Verdict.WAIT:
         waiting = tuple(sorted({name for name in sources(node.spec.expand) if not nodes[name].own.done}))
         found.append(Reason("parents", f"It waits for the output of {', '.join(waiting)}, to expand over.", waiting))
     return found
+
+
+def _awaited(run: LiveRun, task: TaskInstance, parent: Node) -> bool:
+    name, only = parent.spec.task_id, run.record.only_tasks
+    if only is not None and name not in only:
+        return False
+    if task.map_index != UNMAPPED and run.dag.graph.aligned(task.task_id, name):
+        return parent.state_at(task.map_index) not in FINISHED
+    return parent.own.empty or not parent.own.done
