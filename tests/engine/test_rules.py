@@ -9,7 +9,7 @@ import pytest
 from tests.engine.simulation import NOW, task
 from tradewind.engine.engine import Engine
 from tradewind.model.records import DagRecord, Run, TaskInstance
-from tradewind.model.spec import DagSpec
+from tradewind.model.spec import Combined, DagSpec
 from tradewind.model.states import RunState, TaskState, TriggerRule
 
 OUTCOMES = {"run": "scheduled", "wait": "none", "skipped": "skipped", "upstream_failed": "upstream_failed"}
@@ -70,3 +70,17 @@ def test_a_teardown_waits_for_work_in_its_scope_though_its_parent_has_ended_earl
     assert sim.states(run)["delete"] == "none"
     sim.end("slow")
     assert sim.states(run)["delete"] == "running"
+
+
+def test_a_mapped_task_is_skipped_if_one_of_its_sources_was_skipped_before_it_expanded(sim):
+    both = Combined("sum", ("list", "mapped"))
+    sim.dag(
+        task("empty"),
+        task("list"),
+        task("mapped", "empty", expand="empty"),
+        task("joined", "list", "mapped", expand=both, trigger_rule=TriggerRule.NONE_FAILED),
+    )
+    run = sim.trigger()
+    sim.end("empty", map_length=0)
+    sim.end("list", map_length=2)
+    assert sim.states(run) == {"empty": "success", "list": "success", "mapped": "skipped", "joined": "skipped"}

@@ -123,7 +123,7 @@ class Progress:
                 for task in source.instances.values()
                 if task.state is TaskState.SUCCESS and task.map_length is not None
             ]
-            if not known and source.spec.expand is None:
+            if not known and (source.spec.expand is None or UNMAPPED in source.instances):
                 return Verdict.SKIP if source.own.any(TaskState.SKIPPED) else Verdict.UPSTREAM_FAILED
             if not known and source.own.failed:
                 return Verdict.UPSTREAM_FAILED
