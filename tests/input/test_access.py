@@ -7,7 +7,8 @@ import pytest
 from tests.server import Server
 from tests.site import Site
 from tradewind.model.access import READ
-from tradewind.service import roles
+from tradewind.model.records import VariableRecord
+from tradewind.service import roles, secrets
 
 pytestmark = pytest.mark.xdist_group("input access")
 
@@ -108,3 +109,15 @@ def test_secrets_in_the_configuration_file_are_masked_however_a_task_gets_them(s
     assert "hunter" not in log + site.tasks(run)["plain"].error
     for line in ("smtp_password = ***", '{"token": "***", "region": "north"}', "sort_key = price"):
         assert line in log
+
+
+def test_an_empty_fernet_key_gets_a_generated_one_for_each_site(tmp_path):
+    keys = set()
+    for name in "ab":
+        with Site(tmp_path / name) as site:
+            (site.home / "airflow.cfg").write_text("[core]\nfernet_key =\n")
+            site.do(secrets.put_variables, [VariableRecord("v", "plain-as-day")])
+            assert site.read(secrets.variable, "v").value == "plain-as-day"
+            assert not any(b"plain-as-day" in file.read_bytes() for file in site.store.folder.glob("*.db*"))
+            keys.add(site.store.cipher.fingerprints)
+    assert len(keys) == 2
