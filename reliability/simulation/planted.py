@@ -61,6 +61,11 @@ FAULTS = {
         "engine.planner:Planner.plan", "slot.run_after <=", "slot.interval.start <="
     ),
     "a schedule's progress is not stored": Fault("store.dags:save_plans", '"last": last', '"last": None'),
+    "deleting a run rewinds the schedule": Fault(
+        "service.runs:delete",
+        "runs.remove(db, run.pk)",
+        "runs.remove(db, run.pk); lookup.dags.set_last(db, run.dag_id, None)",
+    ),
     "one dataset of several is enough": Fault("engine.planner:satisfied", "all(parts)", "any(parts)"),
     "dataset events are forgotten on a restart": Fault(
         "service.snapshot:Mirror._dag", "if record.spec.assets", "if False"
