@@ -17,7 +17,9 @@ def stage():
 
 
 @pytest.mark.parametrize(
-    ("size", "seeds"), [(SHORT, range(150)), (SHORT, range(150, 300)), (LONG, range(10, 20))], ids=["short", "more", "long"]
+    ("size", "seeds"),
+    [(SHORT, range(150)), (SHORT, range(150, 300)), (LONG, range(10, 20))],
+    ids=["short", "more", "long"],
 )
 def test_whatever_happens_the_invariants_hold_and_every_run_ends(stage, size, seeds):
     seen = Counter()
