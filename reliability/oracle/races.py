@@ -53,8 +53,11 @@ class Forecast:
         if led == {True}:
             if any(not task.aligned(each) for each in self._blockers(task)):
                 raise Race  # between its expanding and its end
-        elif task.expansion.sources and self._end(task, -1):
-            return [-1]
+        elif sources := task.expansion.sources:
+            if task.rule in EAGER_RULES and (len(task.parents) > 1 or sources[0].expansion):
+                raise Race  # Airflow fails a task whose rule is met before its length is known
+            if self._end(task, -1):
+                return [-1]
         return range(self._length(task.expansion)) or [-1]
 
     def _state(self, task: Task, index: int) -> str:
