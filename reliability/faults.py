@@ -7,6 +7,7 @@ clock steps for the site's processes alone.
 import argparse
 import os
 import random
+import re
 import shutil
 import signal
 import sqlite3
@@ -96,21 +97,25 @@ class Night(Rig):
         return (leader := self.read(site.get).leader) and leader.pid
 
     def victims(self, target: str) -> list[psutil.Process]:
-        roles = self.roles()
         if target == "all":
             return self.processes()
         if target == "database":
             assert self.server
             return [first := psutil.Process(self.server.process.pid), *first.children()]
         if target not in ("parent", "task"):
+            roles = self.roles()
             return [process for role in target.split("_and_") for process in roles[role]]
-        self.chance.shuffle(forks := roles["fork"])
-        for fork in forks:
-            with suppress(psutil.Error):
-                working = str(self.ledger) in (file.path for file in fork.open_files())
-                if working if target == "task" else not working and fork.children():
-                    return [fork]
+        with suppress(psutil.Error, IndexError):
+            task = psutil.Process(self.chance.choice(self._working()))
+            chosen = task if target == "task" else task.parent()
+            if chosen and chosen.environ().get("TRADEWIND_HOME") == str(self.home):  # an orphan's parent is not ours
+                return [chosen]
         return []
+
+    def _working(self) -> list[int]:
+        """The pids that hold a lock on the ledger. Looking through all processes would take longer than a task does."""
+        file = rf"\w+:\w+:{self.ledger.stat().st_ino}"  # an overlay's device differs from the one listed there
+        return [int(pid) for pid in re.findall(rf"(\d+) {file} ", Path("/proc/locks").read_text())]
 
     def kill_9(self, target: str) -> None:
         def strike() -> set[psutil.Process]:
@@ -146,10 +151,25 @@ class Night(Rig):
         self.under_load(f"a run of {dag_id} to end", lambda: self.read(runs.get, run.pk).state not in ACTIVE)
         return {key: task.error or task.state for key, task in self.tasks(run).items()}
 
-    def holds_sqlite(self) -> bool:
-        if self.server:
+    def freeze(self, *, in_a_step: bool) -> None:
+        """Stop the scheduler at a moment when it has the write lock, or at one when it does not."""
+
+        def caught() -> bool:
+            self.scheduler.send_signal(signal.SIGSTOP)
+            time.sleep(0.05)  # for a commit that it has already sent
+            if self._locked() == in_a_step:
+                return True
+            self.scheduler.send_signal(signal.SIGCONT)
             return False
-        with closing(sqlite3.connect(self.store.engine.url.database, timeout=1)) as connection:
+
+        self.under_load("the moment to freeze it", caught)
+
+    def _locked(self) -> bool:
+        if self.server:
+            with self.server.connect() as connection:
+                held = "SELECT 1 FROM pg_stat_activity JOIN pg_locks USING (pid) WHERE locktype = 'advisory'"
+                return bool(connection.execute(f"{held} AND state = 'idle in transaction'").fetchone())
+        with closing(sqlite3.connect(self.store.engine.url.database, timeout=0)) as connection:
             try:
                 connection.execute("BEGIN IMMEDIATE")
             except sqlite3.OperationalError:
@@ -172,23 +192,28 @@ class Night(Rig):
 
 
 @fault
-def frozen_scheduler(night: Night) -> None:
-    """A standby takes over, unless the frozen one has SQLite's write lock. Then all waits for it to wake."""
+def frozen_scheduler(night: Night, *, in_a_step: bool = False) -> None:
+    said = len(night.output())
     frozen, standby = night.scheduler, night.start()
-    night.under_load("a standby", lambda: f"pid {frozen.pid} on" in night.output())
-    frozen.send_signal(signal.SIGSTOP)
-    if night.holds_sqlite():
-        time.sleep(LEASE.seconds + 1)
-        frozen.send_signal(signal.SIGCONT)
-        standby.kill()
-        standby.wait()
-        return
+    night.under_load("a standby", lambda: f"pid {frozen.pid} on" in night.output()[said:])
+    night.freeze(in_a_step=in_a_step)
     night.until("the standby to take over", lambda: night.leader() == standby.pid)
     night.scheduler = standby
     night.recover()
     frozen.send_signal(signal.SIGCONT)
     night.under_load("the old leader to give way", lambda: f"pid {standby.pid} on" in night.output())
     night.stop(frozen)
+
+
+@fault
+def frozen_in_a_step(night: Night) -> None:
+    """Nothing can take SQLite's write lock from a frozen process, so there all waits for it to wake."""
+    if night.server:
+        frozen_scheduler(night, in_a_step=True)
+    else:
+        night.freeze(in_a_step=True)
+        time.sleep(LEASE.seconds + 1)
+        night.scheduler.send_signal(signal.SIGCONT)
 
 
 @fault
