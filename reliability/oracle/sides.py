@@ -52,9 +52,10 @@ def on_tradewind(cases: list[Case]) -> dict[str, Facts]:
         errors = site.errors()
         found = {name.removesuffix(".py"): {"run": f"no answer: {error}"} for name, error in errors.items()}
         started = [site.trigger(case.name, logical_date=DATE) for case in cases if case.name not in found]
+        with suppress(AssertionError):  # a run that is stuck is a difference like any other
+            for ended in range(len(started)):  # any run's end renews the patience, as one may wait behind all the rest
+                site.wait(lambda ended=ended: site.output().count(" ended in ") > ended)
         for run in started:
-            with suppress(AssertionError):  # a run that is stuck is a difference like any other
-                site.finished(run)
             with site.store.read() as db:
                 found[run.dag_id] = facts(runs.get(db, run.pk), tasks.of_run(db, run.pk), plain_xcoms(db, run))
         site.stop(scheduler)
