@@ -24,3 +24,18 @@ def test_a_supervisor_is_missed_when_it_dies_with_messages_on_their_way_in_both_
             return [await heard.get(), await heard.get()]
 
     assert uvloop.run(main()) == [last_words, None]
+
+
+def test_a_supervisor_vouches_for_the_death_of_all_that_crashed_before_it(site, tmp_path):
+    async def main():
+        executor, heard, welcomes = LocalExecutor(site.store.settings, tmp_path / "run"), asyncio.Queue(), []
+        for _ in range(3):
+            executor.connect(0, heard.put_nowait)
+            welcomes.append(await heard.get())
+            executor._child.kill()
+            executor._child.wait()
+            assert await heard.get() is None
+        return welcomes
+
+    first, second, third = uvloop.run(main())
+    assert third.predecessors == (second.worker, first.worker)

@@ -20,7 +20,7 @@ class Logbook(Struct):
     worker: str
     results: dict[str, Result] = {}
     complete: bool = False  # it left in good order, so every job that it began is committed or among `results`
-    predecessor: str = ""  # see `Welcome`
+    predecessors: tuple[str, ...] = ()  # see `Welcome`
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:

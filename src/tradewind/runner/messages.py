@@ -69,7 +69,7 @@ class Welcome(_Message):
 
     worker: str
     jobs: list[str]
-    predecessor: str = ""  # the worker that crashed in its folder, whose tasks are certain to be dead
+    predecessors: tuple[str, ...] = ()  # the workers that crashed in its folder, whose tasks are certain to be dead
 
 
 class Report(_Message):

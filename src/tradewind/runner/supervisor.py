@@ -45,6 +45,7 @@ from tradewind.runner.processes import Process
 from tradewind.runner.supervision import Attempt, TriggerHost, Workshop
 
 _LONGEST_PAUSE = 3600  # seconds, as a paused task keeps its memory and its locks
+_CRASHES_KEPT = 100  # as the next may crash too, before a scheduler has heard from it
 _CALLERS = msgpack.Decoder(FromScheduler | Ask)
 Caller = Link[FromScheduler | Ask]
 
@@ -114,7 +115,7 @@ class Supervisor:
         self._workshop = Workshop(config, Nursery(self._processes, config), self._report, self._echo)
         results = self.logbook.results
         jobs = [*self._attempts, *self._watches, *results]
-        caller.send(Welcome(self.logbook.worker, jobs, self.logbook.predecessor))
+        caller.send(Welcome(self.logbook.worker, jobs, self.logbook.predecessors))
         for job_id, result in results.items():
             caller.send(Report(job_id, result))
         for question, _ in self._questions.values():
@@ -242,11 +243,11 @@ async def supervise(folder: Path, first_caller: socket.socket, *, private: bool)
     if previous:
         logbook.results = previous.results
         if previous.complete:
-            logbook.worker, logbook.predecessor = previous.worker, previous.predecessor
+            logbook.worker, logbook.predecessors = previous.worker, previous.predecessors
         elif not previous.answers():  # if it does, this folder is a copy of a living supervisor's
             # It crashed, and none of its tasks may still be running when they are tried again.
             trees.kill_marked(ADDRESS_VARIABLE, previous.address)
-            logbook.predecessor = previous.worker
+            logbook.predecessors = (previous.worker, *previous.predecessors[:_CRASHES_KEPT])
             shutil.rmtree(Path(previous.address).parent, ignore_errors=True)
     _save(logbook, folder)
 

@@ -65,7 +65,7 @@ class Memory:
                 continue
             if task.worker == supervisor.worker:
                 self._lost.append(Report(job_id, NotStarted("It never reached its supervisor.")))
-            elif task.worker == supervisor.predecessor or not db.store.on_server:
+            elif task.worker in supervisor.predecessors or not db.store.on_server:
                 self._lost.append(Report(job_id, _LOST))
             else:
                 self.stranded.append(Report(job_id, _out_of_reach(task)))
