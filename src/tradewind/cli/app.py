@@ -65,7 +65,7 @@ class _Root(click.Group):
         gc.disable()
         command: click.Command = resolve_name(f"tradewind.cli.{_COMMANDS[cmd_name][0]}")
         gc.freeze()
-        gc.set_threshold(20_000)
+        gc.set_threshold(20_000, 1, 1)  # fewer small collections, and about as many full ones
         gc.enable()
         return command
 
