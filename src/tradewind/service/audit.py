@@ -7,8 +7,6 @@ from typing import Any
 
 import msgspec
 
-from tradewind.model.access import AuditEvent
-from tradewind.model.errors import NotFoundError
 from tradewind.model.naming import MAX_NAME
 from tradewind.store import audit
 from tradewind.store.database import Db, Store
@@ -40,12 +38,6 @@ def write(store: Store, owner: str, event: str, /, **facts: Any) -> Iterator[Db]
     with store.write() as db:
         yield db
         record(db, owner, event, **facts)
-
-
-def get(db: Db, event_id: int) -> AuditEvent:
-    if event := audit.get(db, event_id):
-        return event
-    raise NotFoundError(f"There is no event {event_id} in the audit log.")
 
 
 def _brief(fact: Any) -> Any:
