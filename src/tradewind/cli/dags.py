@@ -250,7 +250,7 @@ def _details(record: DagRecord) -> dict[str, Any]:
     spec, upcoming = record.spec, record.next
     return {
         "dag_id": spec.dag_id,
-        "dag_display_name": spec.details.get("dag_display_name") or spec.dag_id,
+        "dag_display_name": spec.display_name,
         "is_paused": record.paused,
         "is_active": record.present,
         "is_stale": not record.present,

@@ -120,6 +120,10 @@ class TaskSpec(_Spec, frozen=True, kw_only=True):
     # Plain JSON that is only shown or passed on, under Airflow's attribute names: owner, doc_md, ui_color, email ...
     details: dict[str, Any] = {}
 
+    @property
+    def display_name(self) -> str:
+        return self.details.get("task_display_name") or self.task_id
+
 
 class GroupSpec(_Spec, frozen=True, kw_only=True):
     group_id: str
@@ -170,3 +174,16 @@ class DagSpec(_Spec, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     access_control: dict[str, dict[str, tuple[str, ...]]] | None = None  # role, resource, actions
     details: dict[str, Any] = {}
+
+    @property
+    def display_name(self) -> str:
+        return self.details.get("dag_display_name") or self.dag_id
+
+    def tasks_in(self, group_id: str) -> list[str]:
+        """The ids of the tasks in a group and in the groups inside it."""
+        parents = {group.group_id: group.parent for group in self.groups}
+
+        def inside(group: str | None) -> bool:
+            return group is not None and (group == group_id or inside(parents.get(group)))
+
+        return [task.task_id for task in self.tasks if inside(task.group)]

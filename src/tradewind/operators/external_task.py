@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from tradewind.model.records import UNMAPPED, Run
 from tradewind.model.requests import FindRuns, FindTasks, GetDag
-from tradewind.model.spec import DagSpec
 from tradewind.model.states import ACTIVE, RunState, TaskState
 from tradewind.operators.clock import run_date
 from tradewind.operators.empty import EmptyOperator
@@ -131,7 +130,7 @@ class WorkflowTrigger(PollingTrigger):
         task_ids = self.external_task_ids
         if self.external_task_group_id:
             dag = site.ask(GetDag(self.external_dag_id))
-            task_ids = _tasks_in_group(dag.spec, self.external_task_group_id) if dag else []
+            task_ids = dag.spec.tasks_in(self.external_task_group_id) if dag else []
             if not task_ids:
                 return {None}
         if not task_ids:
@@ -318,7 +317,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         if missing := set(self.external_task_ids or ()) - {task.task_id for task in dag.spec.tasks}:
             raise ExternalTaskNotFoundError(f"DAG {self.external_dag_id!r} has no task {min(missing)!r}.")
         group = self.external_task_group_id
-        if group and not _tasks_in_group(dag.spec, group):
+        if group and not dag.spec.tasks_in(group):
             raise ExternalTaskGroupNotFoundError(f"DAG {self.external_dag_id!r} has no task group {group!r}.")
 
 
@@ -361,12 +360,3 @@ class ExternalTaskMarker(EmptyOperator):
 def _state_names(states: States | None) -> list[str]:
     given = [states] if isinstance(states, str) else states or ()
     return list(dict.fromkeys(str(state or TaskState.NONE) for state in given))
-
-
-def _tasks_in_group(dag: DagSpec, group_id: str) -> list[str]:
-    parents = {group.group_id: group.parent for group in dag.groups}
-
-    def inside(group: str | None) -> bool:
-        return group is not None and (group == group_id or inside(parents[group]))
-
-    return [task.task_id for task in dag.tasks if inside(task.group)]

@@ -91,14 +91,10 @@ def task_ids(spec: DagSpec, pattern: str) -> list[str]:
 
 
 def group_task_ids(spec: DagSpec, group_id: str) -> list[str]:
-    """The tasks in a group and in the groups inside it."""
-    parents = {each.group_id: each.parent for each in spec.groups}
-    if group_id not in parents:
-        raise not_found(f"DAG {spec.dag_id!r} has no task group {group_id!r}.", group_id, parents)
-    family = [group_id]
-    for member in family:
-        family.extend(child for child, parent in parents.items() if parent == member)
-    return [each.task_id for each in spec.tasks if each.group in family]
+    known = [each.group_id for each in spec.groups]
+    if group_id not in known:
+        raise not_found(f"DAG {spec.dag_id!r} has no task group {group_id!r}.", group_id, known)
+    return spec.tasks_in(group_id)
 
 
 def run(db: Db, dag_id: str, when: str | datetime) -> Run:

@@ -16,7 +16,7 @@ from tradewind.service.backfills import Action, Plan, Reprocess
 from tradewind.store import browse
 from tradewind.store.database import Db
 from tradewind.web.api.common import EVERY, Count, Input, Moment, Name, Object, Page, Unsupported, collection, reply
-from tradewind.web.api.history_shapes import Shape, display_name
+from tradewind.web.api.history_shapes import Shape
 from tradewind.web.api.routing import Both, require_for_backfill, scope
 from tradewind.web.guard import Caller, needs
 
@@ -148,7 +148,7 @@ def _shape(db: Db, backfill: Backfill) -> Shape:
     return {
         "id": backfill.id,
         "dag_id": backfill.dag_id,
-        "dag_display_name": display_name(spec),
+        "dag_display_name": spec.display_name,
         "from_date": backfill.from_date,
         "to_date": backfill.to_date,
         "dag_run_conf": values.to_plain(backfill.conf or "{}"),

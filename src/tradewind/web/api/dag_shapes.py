@@ -13,7 +13,7 @@ from tradewind.service import lookup
 from tradewind.store import browse
 from tradewind.store.database import Db
 from tradewind.web.api.common import stamp
-from tradewind.web.api.history_shapes import BUNDLE, Shape, Shapes, display_name
+from tradewind.web.api.history_shapes import BUNDLE, Shape, Shapes
 from tradewind.web.guard import Caller
 
 _RELATIVE = ("years", "months", "days", "leapdays", "hours", "minutes", "seconds", "microseconds")
@@ -28,7 +28,7 @@ def dag(caller: Caller, db: Db, record: DagRecord) -> Shape:
     )
     shape: Shape = {
         "dag_id": spec.dag_id,
-        "dag_display_name": display_name(spec),
+        "dag_display_name": spec.display_name,
         "description": spec.description,
         "owners": spec.owners,
         "is_paused": record.paused,
@@ -62,7 +62,7 @@ def dag(caller: Caller, db: Db, record: DagRecord) -> Shape:
     path, folder = Path(record.path), caller.store.settings.dags_folder
     periodic = isinstance(spec.schedule, Cron | Every | Custom)
     return shape | {
-        "tags": [{"name": tag, "dag_id": spec.dag_id, "dag_display_name": display_name(spec)} for tag in spec.tags],
+        "tags": [{"name": tag, "dag_id": spec.dag_id, "dag_display_name": spec.display_name} for tag in spec.tags],
         "is_stale": not record.present,
         "scheduling_state": "paused" if record.paused else "active",
         "relative_fileloc": str(path.relative_to(folder)) if path.is_relative_to(folder) else path.name,
@@ -120,7 +120,7 @@ def task(caller: Caller, dag_spec: DagSpec, spec: TaskSpec, children: list[str])
     detail = spec.details.get
     shape: Shape = {
         "task_id": spec.task_id,
-        "task_display_name": detail("task_display_name") or spec.task_id,
+        "task_display_name": spec.display_name,
         "operator_name": spec.operator,
         "start_date": stamp(caller, spec.start_date or dag_spec.window.earliest),
         "end_date": stamp(caller, spec.end_date or dag_spec.window.latest),

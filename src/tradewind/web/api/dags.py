@@ -33,7 +33,7 @@ from tradewind.web.api.common import (
     reply,
 )
 from tradewind.web.api.history_filters import Fields, Tagged
-from tradewind.web.api.history_shapes import Shape, Shapes, display_name
+from tradewind.web.api.history_shapes import Shape, Shapes
 from tradewind.web.api.routing import DAG, Both, find_dags, scope, visible, wants_text
 from tradewind.web.guard import Caller, needs
 
@@ -192,7 +192,7 @@ def get_source(
         return PlainTextResponse(content)
     if caller.version == 1:
         return reply({"content": content})
-    about = {"dag_id": dag_id, "dag_display_name": display_name(version.spec), "version_number": version.number}
+    about = {"dag_id": dag_id, "dag_display_name": version.spec.display_name, "version_number": version.number}
     return reply({"content": content, **about})
 
 
@@ -207,7 +207,7 @@ def get_stats(
     shapes = [
         {
             "dag_id": spec.dag_id,
-            "dag_display_name": display_name(spec),
+            "dag_display_name": spec.display_name,
             "stats": [{"state": state, "count": counts.get((spec.dag_id, state), 0)} for state in RunState],
         }
         for spec in specs

@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from tradewind.model import values
 from tradewind.model.records import UNMAPPED, Run, TaskInstance
-from tradewind.model.spec import DagSpec, TaskSpec
+from tradewind.model.spec import TaskSpec
 from tradewind.model.states import RunType, TaskState
 from tradewind.service import lookup
 from tradewind.service.tasks import Touched
@@ -25,10 +25,6 @@ _IDS = UUID("6f1c1a52-0d1b-4f0e-9a57-3b1f6f0c7d42")
 _CAUSES = {RunType.SCHEDULED: "timetable", RunType.BACKFILL: "backfill", RunType.ASSET_TRIGGERED: "asset"}
 
 
-def display_name(spec: DagSpec) -> str:
-    return spec.details.get("dag_display_name") or spec.dag_id
-
-
 class Shapes:
     """For one request. It reads each version of a DAG once."""
 
@@ -42,7 +38,7 @@ class Shapes:
         return self._version(dag_id, number)[1]
 
     def task_name(self, dag_id: str, number: int, task_id: str) -> str:
-        return self._task(dag_id, number, task_id).details.get("task_display_name") or task_id
+        return self._task(dag_id, number, task_id).display_name
 
     def run(self, run: Run) -> Shape:
         date = self._date
@@ -89,7 +85,7 @@ class Shapes:
             "dag_id": run.dag_id,
             "dag_run_id": run.run_id,
             "task_id": task.task_id,
-            "task_display_name": spec.details.get("task_display_name") or task.task_id,
+            "task_display_name": spec.display_name,
             "map_index": task.map_index,
             "state": None if task.state is TaskState.NONE else task.state,
             "try_number": task.try_number,
@@ -159,7 +155,7 @@ class Shapes:
             shape = {
                 "id": uuid5(_IDS, f"{dag_id} {number}"),
                 "dag_id": dag_id,
-                "dag_display_name": display_name(version.spec),
+                "dag_display_name": version.spec.display_name,
                 "version_number": number,
                 "created_at": version.created_at,
                 "bundle_name": BUNDLE,
