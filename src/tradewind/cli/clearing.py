@@ -6,8 +6,9 @@ import click
 
 from tradewind.cli import options, site
 from tradewind.cli.output import confirm, count, show
+from tradewind.model import naming
 from tradewind.model.errors import ConflictError
-from tradewind.model.records import UNMAPPED, Run, TaskInstance
+from tradewind.model.records import Run, TaskInstance
 from tradewind.service import lookup, tasks
 from tradewind.service.tasks import Selection, Touched
 from tradewind.store.database import Db, Store
@@ -19,7 +20,7 @@ def state_filters(command: options.Function) -> options.Function:
 
 
 def label(task: TaskInstance) -> str:
-    return task.task_id if task.map_index == UNMAPPED else f"{task.task_id}[{task.map_index}]"
+    return naming.instance(task.task_id, task.map_index)
 
 
 def clear(

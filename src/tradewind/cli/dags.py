@@ -12,6 +12,7 @@ from tradewind import timetables
 from tradewind.cli import backfill, drawing, options, runs, site, trial
 from tradewind.cli.output import confirm, count, note, pick, show
 from tradewind.model.jobs import LoadError
+from tradewind.model.naming import BUNDLE
 from tradewind.model.records import DagRecord
 from tradewind.model.schedules import Slot
 from tradewind.service import dags as dag_service
@@ -257,7 +258,7 @@ def _details(record: DagRecord) -> dict[str, Any]:
         "is_subdag": spec.parent is not None,
         "root_dag_id": spec.parent,
         "fileloc": record.path,
-        "bundle_name": "dags-folder",
+        "bundle_name": BUNDLE,
         "bundle_version": None,
         "version": record.version,
         "has_import_errors": record.broken,

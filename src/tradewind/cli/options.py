@@ -11,6 +11,7 @@ import click
 
 from tradewind import settings
 from tradewind.cli.completion import DagId
+from tradewind.model.naming import BUNDLE
 from tradewind.model.records import UNMAPPED
 from tradewind.model.values import TOO_DEEP
 
@@ -92,8 +93,8 @@ def refused(*names: str, because: str, value: bool = False) -> Callable[[Functio
 
 
 def _check_bundle(ctx: click.Context, _: click.Parameter, names: tuple[str, ...]) -> None:
-    if others := set(names) - {"dags-folder"}:
-        ctx.fail(f"There is no bundle {others.pop()!r}. Tradewind has one, dags-folder, which is [core] dags_folder.")
+    if others := set(names) - {BUNDLE}:
+        ctx.fail(f"There is no bundle {others.pop()!r}. Tradewind has one, {BUNDLE}, which is [core] dags_folder.")
 
 
 def _expand(_: click.Context, __: click.Parameter, text: str | None) -> Path | None:

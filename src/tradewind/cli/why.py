@@ -6,7 +6,7 @@ import msgspec
 from tradewind.cli import options, site
 from tradewind.cli.output import coloured
 from tradewind.engine.explain import listed
-from tradewind.model.records import UNMAPPED
+from tradewind.model import naming
 from tradewind.service.why import Cause, explain
 
 
@@ -32,9 +32,7 @@ def why(dag_id: str, task_id: str | None, when: str | None, map_index: int | Non
 
 
 def _lines(cause: Cause, subject: str) -> list[str]:
-    where = cause.task_id or ""
-    if cause.map_index != UNMAPPED:
-        where += f"[{cause.map_index}]"
+    where = naming.instance(cause.task_id or "", cause.map_index)
     if cause.run_id and not subject.endswith(f" {cause.run_id}"):
         where += f" in {cause.run_id}"
     if cause.through:

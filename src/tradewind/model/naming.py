@@ -1,4 +1,4 @@
-"""The names of runs and of log files."""
+"""The names of runs, task instances and log files."""
 
 import re
 from datetime import datetime
@@ -10,6 +10,7 @@ from tradewind.model.spec import DagSpec
 from tradewind.model.states import RunType
 
 MAX_NAME = 250
+BUNDLE = "dags-folder"  # what Airflow 3 calls the folder of DAG files
 
 
 def check_length(kind: str, name: str) -> None:
@@ -26,6 +27,10 @@ def run_type_name(run_type: RunType, spec: DagSpec) -> str:
 def run_id(spec: DagSpec, run_type: RunType, logical_date: datetime | None, run_after: datetime) -> str:
     date = logical_date if spec.always_dated and logical_date else run_after
     return f"{run_type_name(run_type, spec)}__{date.isoformat()}"
+
+
+def instance(task_id: str, map_index: int) -> str:
+    return task_id if map_index == UNMAPPED else f"{task_id}[{map_index}]"
 
 
 def log_folder(run: int) -> str:

@@ -16,6 +16,7 @@ from tradewind.engine.explain import listed, ruled_out
 from tradewind.engine.graph import Graph
 from tradewind.engine.progress import Progress
 from tradewind.engine.reasons import Reason
+from tradewind.model import naming
 from tradewind.model.errors import UserError
 from tradewind.model.records import UNMAPPED, DagRecord, Run, TaskInstance
 from tradewind.model.requests import FindRuns
@@ -62,7 +63,7 @@ class _Place(NamedTuple):
     @property
     def name(self) -> str:
         if self.task:
-            return _label(self.task.task_id, self.task.map_index)
+            return naming.instance(self.task.task_id, self.task.map_index)
         return self.run.run_id if self.run else ""
 
 
@@ -335,7 +336,7 @@ class _Inquiry:
         dag_id, run_id, task_id, map_index = holder
         if self._visible is not None and dag_id not in self._visible:
             return "a task of another DAG"
-        return f"{dag_id}.{_label(task_id, map_index)} in {run_id}"
+        return f"{dag_id}.{naming.instance(task_id, map_index)} in {run_id}"
 
     def _about(self, run: Run, task: TaskInstance, command: str) -> str:
         return _command(command, self._id, task.task_id, run.run_id, options=_index(task))
@@ -377,10 +378,6 @@ def _command(name: str, *arguments: str, options: Iterable[str] = ()) -> str:
 
 def _index(task: TaskInstance) -> list[str]:
     return [] if task.map_index == UNMAPPED else ["--map-index", str(task.map_index)]
-
-
-def _label(task_id: str, map_index: int) -> str:
-    return task_id if map_index == UNMAPPED else f"{task_id}[{map_index}]"
 
 
 def _time(moment: datetime | None) -> str:

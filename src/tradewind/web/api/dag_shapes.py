@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tradewind import timetables
 from tradewind.model import values
+from tradewind.model.naming import BUNDLE
 from tradewind.model.records import DagRecord
 from tradewind.model.schedules import Continuous, Cron, Custom, Every, Schedule, Unscheduled
 from tradewind.model.spec import AssetCondition, AssetRef, DagSpec, TaskSpec
@@ -13,7 +14,7 @@ from tradewind.service import lookup
 from tradewind.store import browse
 from tradewind.store.database import Db
 from tradewind.web.api.common import stamp
-from tradewind.web.api.history_shapes import BUNDLE, Shape, Shapes
+from tradewind.web.api.history_shapes import Shape, Shapes
 from tradewind.web.guard import Caller
 
 _RELATIVE = ("years", "months", "days", "leapdays", "hours", "minutes", "seconds", "microseconds")

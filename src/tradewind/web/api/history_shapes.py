@@ -8,6 +8,7 @@ from uuid import UUID, uuid5
 from msgspec import Raw
 
 from tradewind.model import values
+from tradewind.model.naming import BUNDLE
 from tradewind.model.records import UNMAPPED, Run, TaskInstance
 from tradewind.model.spec import TaskSpec
 from tradewind.model.states import RunType, TaskState
@@ -20,7 +21,6 @@ from tradewind.web.guard import Caller
 
 Shape = dict[str, Any]
 
-BUNDLE = "dags-folder"  # what Airflow 3 calls the folder of DAG files
 _IDS = UUID("6f1c1a52-0d1b-4f0e-9a57-3b1f6f0c7d42")
 _CAUSES = {RunType.SCHEDULED: "timetable", RunType.BACKFILL: "backfill", RunType.ASSET_TRIGGERED: "asset"}
 

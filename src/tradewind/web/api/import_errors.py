@@ -47,7 +47,7 @@ def _visible(caller: Caller) -> list[View]:
             "filename": each.path,
             "stack_trace": each.trace if each.message in each.trace else f"{each.trace}{each.message}",
             **(
-                {"bundle_name": "dags-folder", "source_reference": None, "file_token": ""}
+                {"bundle_name": naming.BUNDLE, "source_reference": None, "file_token": ""}
                 if caller.version == 2
                 else {}
             ),
