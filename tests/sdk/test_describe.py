@@ -75,6 +75,24 @@ def test_only_in_dialect_3_a_teardown_waits_for_all_the_work_since_its_setup(kin
     assert specs(dag)["d"].scope == scope
 
 
+def test_a_teardown_whose_rule_asks_how_its_parents_ended_is_judged_by_them_alone():
+    with SdkDAG("scoped", schedule=None) as dag:
+        create, first, second, delete = (BaseOperator(task_id=name) for name in "cfsd")
+        chain(create, first, second, delete.as_teardown(setups=create))
+        delete.trigger_rule = "none_failed"
+    assert specs(dag)["d"].scope == ()
+
+
+def test_each_of_many_teardowns_in_a_row_waits_for_its_own_work():
+    with SdkDAG("scoped", schedule=None) as dag:
+        blocks = [[BaseOperator(task_id=f"{name}{n}") for name in "cfsd"] for n in range(1250)]
+        chain(*(task for block in blocks for task in block))
+        for create, *_, delete in blocks:
+            delete.as_teardown(setups=create)
+    scopes = {name: spec.scope for name, spec in specs(dag).items() if spec.scope}
+    assert scopes == {f"d{n}": (f"f{n}",) for n in range(1250)}
+
+
 def test_a_long_chain_needs_no_recursion(dag):
     chain(*(BaseOperator(task_id=f"t{n}") for n in range(3000)))
     first, *_, last = describe(dag).tasks

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import reduce
 from operator import or_
@@ -41,6 +41,8 @@ _DAG_DETAILS = """
     timetable_summary
 """
 
+_Related = dict[str, tuple[str, ...]]  # for each task that has any, the ids of some others
+
 
 def describe(dag: DAG) -> DagSpec:
     with scope.blaming(dag):
@@ -61,12 +63,11 @@ def _dag(dag: DAG) -> DagSpec:
         paused = site.getboolean("core", "dags_are_paused_at_creation")
     longest_delay = site.getfloat("core", "max_task_retry_delay")
     priorities, setups = _priorities(tasks), _setups(tasks)
+    scopes = _scopes(tasks, setups) if dag.dialect == 3 and setups else {}
 
     return DagSpec(
         dag_id=dag.dag_id,
-        tasks=tuple(
-            _task(task, window, priorities[task.task_id], setups.get(task.task_id, ()), longest_delay) for task in tasks
-        ),
+        tasks=tuple(_task(task, window, priorities[task.task_id], setups, scopes, longest_delay) for task in tasks),
         groups=tuple(
             GroupSpec(
                 group_id=group_id,
@@ -109,7 +110,9 @@ def _dag(dag: DAG) -> DagSpec:
     )
 
 
-def _task(task: BaseOperator, window: Window, priority: int, setups: tuple[str, ...], longest_delay: float) -> TaskSpec:
+def _task(
+    task: BaseOperator, window: Window, priority: int, setups: _Related, scopes: _Related, longest_delay: float
+) -> TaskSpec:
     group = task.get_closest_mapped_task_group()
     mapped = task if isinstance(task, MappedOperator) else group
     backoff = task.retry_exponential_backoff
@@ -130,8 +133,8 @@ def _task(task: BaseOperator, window: Window, priority: int, setups: tuple[str, 
         is_setup=task.is_setup,
         is_teardown=task.is_teardown,
         on_failure_fail_dagrun=task.on_failure_fail_dagrun,
-        setups=setups,
-        scope=_scope(task, setups) if task.is_teardown and task.dag.dialect == 3 else (),
+        setups=setups.get(task.task_id, ()),
+        scope=scopes.get(task.task_id, ()),
         expand=mapped.expand_input.length() if mapped else None,
         mapped_group=group.group_id if group else None,
         retries=whole_number("retries", task.retries or 0),
@@ -198,6 +201,12 @@ def _relatives(tasks: Sequence[BaseOperator], upstream: bool) -> dict[str, int]:
     return found
 
 
+def _members(tasks: Sequence[BaseOperator], bits: int) -> Iterator[BaseOperator]:
+    while bits:
+        yield tasks[(position := bits.bit_length() - 1)]
+        bits ^= 1 << position
+
+
 def _priorities(tasks: Sequence[BaseOperator]) -> dict[str, int]:
     """A sum over a set of tasks is a count of bits for each binary digit of the weights, not a walk of the graph."""
     weights = {task.task_id: whole_number("priority_weight", task.priority_weight) for task in tasks}
@@ -217,7 +226,7 @@ def _priorities(tasks: Sequence[BaseOperator]) -> dict[str, int]:
     return totals
 
 
-def _setups(tasks: Sequence[BaseOperator]) -> dict[str, tuple[str, ...]]:
+def _setups(tasks: Sequence[BaseOperator]) -> _Related:
     setups = [task for task in tasks if task.is_setup]
     if not setups:
         return {}
@@ -229,17 +238,22 @@ def _setups(tasks: Sequence[BaseOperator]) -> dict[str, tuple[str, ...]]:
             found.setdefault(task_id, []).append(setup.task_id)
         # A setup is in force below itself, as far as its teardowns if it has any.
         span = below[setup.task_id] & (reduce(or_, (above[task_id] for task_id in teardowns)) if teardowns else -1)
-        while span:
-            task = tasks[(position := span.bit_length() - 1)]
-            span ^= 1 << position
+        for task in _members(tasks, span):
             if not (task is setup or task.is_teardown or setup.task_id in task.upstream_task_ids):
                 found.setdefault(task.task_id, []).append(setup.task_id)
     return {task_id: tuple(sorted(ids)) for task_id, ids in found.items()}
 
 
-def _scope(teardown: BaseOperator, setups: tuple[str, ...]) -> tuple[str, ...]:
-    between = teardown.dag.reachable(setups) & teardown.dag.reachable(teardown.upstream_task_ids, upstream=True)
-    return tuple(sorted(between - teardown.upstream_task_ids))
+def _scopes(tasks: Sequence[BaseOperator], setups: _Related) -> _Related:
+    """A scope counts among its teardown's parents, so it is only for the rules that ignore how they ended."""
+    above, below = _relatives(tasks, upstream=True), _relatives(tasks, upstream=False)
+    found = {}
+    for task in tasks:
+        if task.is_teardown and task.trigger_rule in (TriggerRule.ALL_DONE_SETUP_SUCCESS, TriggerRule.ALL_DONE):
+            span = above[task.task_id] & reduce(or_, (below[setup] for setup in setups.get(task.task_id, ())), 0)
+            between = {each.task_id for each in _members(tasks, span) if each is not task}
+            found[task.task_id] = tuple(sorted(between - task.upstream_task_ids))
+    return found
 
 
 def _deadlines(dag: DAG) -> tuple[Deadline, ...]:
