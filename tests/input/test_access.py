@@ -1,13 +1,16 @@
 """What one permission must not show of another's, and the secrets in settings."""
 
 import json
+import pickle
 
 import pytest
 
 from tests.server import Server
 from tests.site import Site
+from tradewind import settings
 from tradewind.model.access import READ
 from tradewind.model.records import VariableRecord
+from tradewind.sdk.sensitive import mask_settings
 from tradewind.service import roles, secrets
 
 pytestmark = pytest.mark.xdist_group("input access")
@@ -19,11 +22,12 @@ smtp_password = hunter-1
 [webserver]
 secret_key = "hunter-2"  # typed in quotes
 [celery]
-broker_url = redis://:hunter-3@queue
+broker_url = redis://:hunter%%403@queue
 [shop]
 api_key_cmd = {command}
 client_kwargs = {{"token": "hunter-5", "region": "north"}}
 sort_key = price
+secrets_kwargs = {{"token": "hunter-6"}}
 """
 
 
@@ -41,6 +45,7 @@ def server(tmp_path_factory):
             def tell():
                 print(conf.get("smtp", "smtp_password"), conf.getsection("shop"), conf.get("shop", "api_key"))
                 print((NOTES.parent / "airflow.cfg").read_text(), "hunter" + "-2")
+                print(conf.getjson("shop", "secrets_kwargs"))
                 raise ValueError(conf.get("celery", "broker_url"))
             with DAG("failing", schedule=None):
                 py("plain", fail)
@@ -109,6 +114,12 @@ def test_secrets_in_the_configuration_file_are_masked_however_a_task_gets_them(s
     assert "hunter" not in log + site.tasks(run)["plain"].error
     for line in ("smtp_password = ***", '{"token": "***", "region": "north"}', "sort_key = price"):
         assert line in log
+
+
+def test_settings_that_are_watched_for_secrets_can_be_pickled(home):
+    (home / "airflow.cfg").write_text("[shop]\nregion = north\n")
+    mask_settings()
+    assert pickle.loads(pickle.dumps(settings.current())).get("shop", "region") == "north"
 
 
 def test_an_empty_fernet_key_gets_a_generated_one_for_each_site(tmp_path):

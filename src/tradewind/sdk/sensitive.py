@@ -79,15 +79,20 @@ def mask_secret(secret: Any, name: str | None = None) -> None:
 
 def mask_settings() -> None:
     """People print their environment and their configuration file, as well as what they ask `conf` for."""
-    settings.current().watch_secrets(lambda found: mask_secret([_secrets_of_setting(*each) for each in found]))
+    settings.current().watch_secrets(_mask_values)  # not a lambda: tasks pickle the `conf` in their context
+
+
+def _mask_values(found: list[tuple[str, str]]) -> None:
+    mask_secret([_secrets_of_setting(*each) for each in found])
 
 
 def _secrets_of_setting(key: str, value: str) -> list[str]:
+    found: list[str] = []
     if key in _SECRET_SETTINGS or re.search(r"://[^/]*:.+@", value) or should_hide_value_for_key(key):
-        return [value, bare(value)]
+        found += [value, bare(value)]
     with suppress(ValueError, RecursionError):  # such as a backend's kwargs
-        return list(_secrets_in(json.loads(value), sensitive=False))
-    return []
+        found += _secrets_in(json.loads(value), sensitive=False)
+    return [*found, *(each.replace("%", "%%") for each in found)]  # as a file spells it
 
 
 def _secrets_in(value: Any, sensitive: bool) -> Iterator[str]:

@@ -48,7 +48,7 @@ class Conf:
         self._known: dict[Name, Found | None] = {}
         self._outputs: dict[str, str] = {}
         self._printed: list[tuple[str, str]] = []  # each key that a command has answered for, with the answer
-        self._watcher: Callable[[list[tuple[str, str]]], None] = lambda secrets: None
+        self._watcher: Callable[[list[tuple[str, str]]], None] | None = None
 
     # Finding a value.
 
@@ -79,7 +79,8 @@ class Conf:
                     output = self._run(command, f"[{section}] {key}_cmd")
                     if is_secret(key) and (key, output) not in self._printed:
                         self._printed.append((key, output))
-                        self._watcher([(key, output)])
+                        if self._watcher:
+                            self._watcher([(key, output)])
                     return command._replace(value=output)
                 if commands and (secret := source.find((section, f"{key}_secret"))) and secret.value:
                     raise AirflowConfigException(
