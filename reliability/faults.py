@@ -43,6 +43,7 @@ _SOURCE = WORKLOAD.read_text() + WORKLOAD.with_name("nuisances.py").read_text()
 # These may cost a try of the tasks that are running. No other fault may.
 COSTLY = ["supervisor", "interpreter", "parent", "task", "scheduler_and_supervisor", "all"]
 HARMLESS = ["scheduler", "server", "database"]
+ON_OWN_DISK = {"full_disk", "full_disk_and_restart"}
 FAULTS: dict[str, Callable[["Night"], None]] = {}
 
 
@@ -338,6 +339,7 @@ def plans(options: argparse.Namespace) -> list[list[str]]:
     targets = [each for each in HARMLESS + COSTLY if each != "database" or options.database == "postgres"]
     names = [*islice(cycle(targets), options.kills or len(targets)), *[*FAULTS] * options.rounds]
     names = (options.only or []) * options.rounds or names
+    names = [name for name in names if not (options.no_full_disk and name in ON_OWN_DISK)]
     random.Random(options.seed).shuffle(names)
     both = [[name for name in names if (name in COSTLY) == costly] for costly in (False, True)]
     return [plan for plan in both if plan]
@@ -346,7 +348,10 @@ def plans(options: argparse.Namespace) -> list[list[str]]:
 def _enter_own_namespace() -> None:
     if not os.environ.get(_INSIDE):
         rights = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
-        os.execvpe("unshare", ["unshare", "--mount", *rights, *sys.orig_argv], {**os.environ, _INSIDE: "1"})
+        unshare = ["unshare", "--mount", *rights]
+        if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
+            sys.exit("Filling a disk takes a mount namespace, and `unshare` cannot make one here. Add --no-full-disk.")
+        os.execvpe("unshare", [*unshare, *sys.orig_argv], {**os.environ, _INSIDE: "1"})
 
 
 def main() -> None:
@@ -355,20 +360,26 @@ def main() -> None:
     parser.add_argument("--kills", type=int, help="how many, going round the processes; by default one of each")
     parser.add_argument("--rounds", type=int, default=1, help="how often to make each of the other faults")
     parser.add_argument("--only", nargs="+", choices=[*HARMLESS, *COSTLY, *FAULTS], help="make just these")
+    parser.add_argument("--no-full-disk", action="store_true", help="leave out what needs a mount namespace")
     parser.add_argument("--seed", type=int, default=0, help="for the order and the pauses")
     options = parser.parse_args()
     if options.database == "sqlite" and "database" in (options.only or ()):
         parser.error("SQLite has no process to kill. Add --database postgres.")
-    _enter_own_namespace()
+    if not (wanted := plans(options)):
+        parser.error("These options leave no fault to make.")
+    if any(ON_OWN_DISK.intersection(plan) for plan in wanted):
+        _enter_own_namespace()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the site is taken down
 
     top, failed = Path(tempfile.mkdtemp(prefix="tradewind-faults-")), False
     top.chmod(0o711)  # the database server may run as another user
-    (disk := top / "disk").mkdir()
-    for number, plan in enumerate(plans(options)):
+    for number, plan in enumerate(wanted):
+        (disk := top / f"disk-{number}").mkdir()
+        disk.chmod(0o711)
         with ExitStack() as stack:
-            subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={_DISK}", "tmpfs", disk], check=True)
-            stack.callback(subprocess.run, ["umount", "--lazy", disk])
+            if ON_OWN_DISK.intersection(plan):
+                subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={_DISK}", "tmpfs", disk], check=True)
+                stack.callback(subprocess.run, ["umount", "--lazy", disk])
             with mock.patch.object(tempfile, "tempdir", str(disk)):
                 server = stack.enter_context(Postgres()) if options.database == "postgres" else None
             (folder := top / str(number)).mkdir()

@@ -1,6 +1,5 @@
 """Short forms of the soak and of the real faults. `make test-faults` makes every fault, on both databases."""
 
-import os
 import re
 import subprocess
 import sys
@@ -18,10 +17,14 @@ def test_a_task_that_misbehaves_harms_no_other():
     faults = ["task_crashes", "task_floods", "task_sends_garbage", "memory_eaten"]
     command = [sys.executable, "-m", "reliability.faults", "--only", *faults]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    if done.stderr.startswith("unshare:") and not os.environ.get("CI"):
-        pytest.skip("This system does not allow a mount namespace.")
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"faults: 4, .* cut_off: 0", done.stdout)
+
+
+def test_without_a_mount_namespace_the_command_says_what_to_leave_out(tmp_path):
+    command = [sys.executable, "-m", "reliability.faults"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], env={"PATH": str(tmp_path)}, capture_output=True)
+    assert (done.returncode, b"Add --no-full-disk" in done.stderr) == (1, True)
 
 
 @pytest.fixture(scope="module")
