@@ -3,7 +3,6 @@
 import sys
 from collections import Counter
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 import click
@@ -16,7 +15,7 @@ from tradewind.model.errors import UserError
 from tradewind.model.records import Backfill
 from tradewind.model.schedules import Slot
 from tradewind.model.states import ACTIVE, RunState
-from tradewind.service import backfills, lookup, slots
+from tradewind.service import backfills, lookup
 from tradewind.service.backfills import Action, Plan, Reprocess, Request
 from tradewind.store import backfills as stored
 from tradewind.store import dags
@@ -149,7 +148,7 @@ def create(
     if dry_run:
         _show_plan(store, request, output)
         return
-    started, _ = _start(store, request, _slots(store, request))
+    started, _ = _start(store, request, backfills.slots_of(store, request))
     with store.read() as db:
         show([_listed(started, stored.progress(db, started.id))] if started else [], output)
         if started:
@@ -180,7 +179,7 @@ def _run(store: Store, request: Request, *, ask: bool) -> bool:
     """Returns whether every date in the range now has a successful run."""
     from tradewind.cli.progress import wait_for
 
-    wanted = _slots(store, request)
+    wanted = backfills.slots_of(store, request)
     with store.read() as db:
         if (record := lookup.dag(db, request.dag_id)).broken:
             raise UserError(f"{record.path} does not load. See `tradewind dags list-import-errors`.")
@@ -196,12 +195,6 @@ def _run(store: Store, request: Request, *, ask: bool) -> bool:
     return succeeded and not failed
 
 
-def _slots(store: Store, request: Request) -> list[Slot]:
-    with store.read() as db:
-        record = lookup.present_dag(db, request.dag_id)
-    return list(islice(slots.between(store, record, request.from_date, request.to_date), backfills.MAX_RUNS + 1))
-
-
 def _start(store: Store, request: Request, wanted: list[Slot]) -> tuple[Backfill | None, Plan]:
     with site.writing(store, dag_id=request.dag_id, from_date=request.from_date, to_date=request.to_date) as db:
         started, plan = backfills.start(db, request, wanted)
@@ -212,7 +205,7 @@ def _start(store: Store, request: Request, wanted: list[Slot]) -> tuple[Backfill
 
 
 def _show_plan(store: Store, request: Request, output: str) -> None:
-    wanted = _slots(store, request)
+    wanted = backfills.slots_of(store, request)
     with store.read() as db:
         plan = backfills.preview(db, request, wanted)
     rows = [

@@ -16,8 +16,9 @@ from tradewind.model.spec import DagSpec
 from tradewind.model.states import ACTIVE, RunState, RunType
 from tradewind.service import lookup, relatives, tasks
 from tradewind.service import runs as run_service
+from tradewind.service.slots import between
 from tradewind.store import backfills, runs
-from tradewind.store.database import Db
+from tradewind.store.database import Db, Store
 from tradewind.timetables import summary
 
 MAX_RUNS = 10_000  # they are created in one transaction, which holds up the scheduler
@@ -74,8 +75,15 @@ def part_of(spec: DagSpec, task_ids: Iterable[str], *, upstream: bool) -> tuple[
     return tuple(sorted(task_id for task_id, _ in targets))
 
 
+def slots_of(store: Store, request: Request) -> list[Slot]:
+    """Up to one more than is allowed. Call this outside any transaction, as it may have to ask the DAG's timetable."""
+    with store.read() as db:
+        record = lookup.present_dag(db, request.dag_id)
+    return list(islice(between(store, record, request.from_date, request.to_date), MAX_RUNS + 1))
+
+
 def preview(db: Db, request: Request, slots: Iterable[Slot]) -> Plan:
-    """What `start` would do. `slots` are those of the request's range, from `slots.between`."""
+    """What `start` would do. `slots` are those of the request's range, from `slots_of`."""
     spec, now = lookup.present_dag(db, request.dag_id).spec, datetime.now(UTC)
     _check(db, spec, request)
     wanted = list(islice(slots, MAX_RUNS + 1))

@@ -13,7 +13,7 @@ from sqlalchemy.exc import OperationalError
 
 from tradewind.executors.local import LocalExecutor
 from tradewind.model.errors import UserError
-from tradewind.model.jobs import Job
+from tradewind.model.jobs import Job, Result
 from tradewind.runner.messages import Orders, Question, Reply, Report, ToScheduler
 from tradewind.sdk.site import Backend
 from tradewind.service.requests import answer_alone
@@ -53,6 +53,13 @@ class Errands:
         if None in arrived:
             raise UserError("The process that evaluates DAG files has died.")
         return [report for report in arrived if report]
+
+    async def result(self, job: Job) -> Result:
+        """Run one job, while no other is under way."""
+        self.send([job])
+        while not (reports := await self.reports(60)):
+            pass
+        return reports[0].result
 
     def _received(self, message: ToScheduler | None) -> None:
         if isinstance(message, Question):

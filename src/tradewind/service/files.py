@@ -75,10 +75,7 @@ def ask_timetable(store: Store, record: DagRecord, question: NextSlot | SlotsBet
 
     async def ask() -> Result:
         async with errands(store) as runner:
-            runner.send([job])
-            while not (reports := await runner.reports(60)):
-                pass
-            return reports[0].result
+            return await runner.result(job)
 
     result = asyncio.run(ask())
     if isinstance(result, Died | NotStarted):

@@ -10,6 +10,7 @@ from tradewind.model import naming
 from tradewind.model.errors import NotFoundError
 from tradewind.model.records import TaskInstance
 from tradewind.model.states import ACTIVE, FINISHED, UNDER_WAY, RunState
+from tradewind.service import lookup
 from tradewind.service.log_archive import archive_of
 from tradewind.store import runs, tasks
 from tradewind.store.database import Store
@@ -113,7 +114,7 @@ def _begun(task: TaskInstance, try_number: int | None) -> int:
     if not task.try_number:
         raise NotFoundError(f"Task {task.task_id!r} has no log, as it has not been run. Its state is {task.state}.")
     if try_number and try_number > task.try_number:
-        raise NotFoundError(f"Task {task.task_id!r} has no try {try_number}. Its latest is {task.try_number}.")
+        raise lookup.no_try(task, try_number)
     return try_number or task.try_number
 
 

@@ -144,3 +144,7 @@ def named_instances(db: Db, run: Run, task_id: str, map_index: int | None) -> li
         return [instance(db, run, task_id, map_index)]
     task(dag(db, run.dag_id).spec, task_id)
     return [each for each in instances(db, run) if each.task_id == task_id and each.state is not TaskState.REMOVED]
+
+
+def no_try(task: TaskInstance, try_number: int) -> NotFoundError:
+    return NotFoundError(f"Task {task.task_id!r} has no try {try_number}. Its latest is {task.try_number}.")

@@ -209,10 +209,7 @@ class _Planning:
 
         async def slots(question: NextSlot | SlotsBetween) -> tuple[Slot, ...]:
             job = Job(next(self._ids), code, question, timeout=timeout)
-            runner.send([job])
-            while not (reports := await runner.reports(60)):
-                pass
-            if isinstance(result := reports[0].result, Died | NotStarted):
+            if isinstance(result := await runner.result(job), Died | NotStarted):
                 raise UserError(f"Its timetable fails: {result.cause}")
             assert isinstance(result, Slots)
             return result.slots

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tradewind.model import requests as ask
-from tradewind.model.errors import NotFoundError, UserError
+from tradewind.model.errors import UserError
 from tradewind.model.jobs import Launch
 from tradewind.model.records import Payload, Run, TaskInstance
 from tradewind.model.states import RunState, TaskState
@@ -37,7 +37,7 @@ def launch_of(db: Db, run: Run, task_id: str, map_index: int, try_number: int | 
         raise UserError(f"Task {task_id!r} never ran in {run.run_id!r}. `tradewind tasks test` runs it regardless.")
     number = try_number or task.try_number
     if number > task.try_number:
-        raise NotFoundError(f"Task {task_id!r} has no try {number}. Its latest is {task.try_number}.")
+        raise lookup.no_try(task, number)
     past = next((each for each in tasks.past_tries(db, task) if each.try_number == number), task)
     begun = TaskInstance(run=run.pk, task_id=task_id, map_index=map_index, state=TaskState.RUNNING, pool=past.pool)
     begun.try_number, begun.max_tries = number, past.max_tries

@@ -1,4 +1,4 @@
-"""Triggering, marking and deleting runs."""
+"""Triggering, marking, annotating and deleting runs."""
 
 import shutil
 from collections.abc import Iterable
@@ -136,6 +136,11 @@ def _pending_teardowns(db: Db, run: Run) -> set[str]:
         return set()
     teardowns = {task.task_id for task in lookup.dag(db, run.dag_id).spec.tasks if task.is_teardown}
     return {each.task_id for each in tasks.of_run(db, run.pk, teardowns) if each.state not in FINISHED}
+
+
+def set_note(db: Db, run: Run, note: str | None) -> None:
+    run.note = note
+    runs.change(db, run)
 
 
 def delete(db: Db, run: Run) -> None:

@@ -1,6 +1,5 @@
 """Backfills, which only version 2 has."""
 
-from itertools import islice
 from typing import Annotated, Literal
 
 from fastapi import HTTPException, Query, Response
@@ -11,7 +10,7 @@ from tradewind.model.access import CREATE, EDIT, READ
 from tradewind.model.errors import ConflictError
 from tradewind.model.records import Backfill
 from tradewind.model.schedules import Slot
-from tradewind.service import backfills, lookup, slots
+from tradewind.service import backfills, lookup
 from tradewind.service.backfills import Action, Plan, Reprocess
 from tradewind.store import browse
 from tradewind.store.database import Db
@@ -131,9 +130,7 @@ def _steer(caller: Caller, backfill_id: int, how: Literal["pause", "unpause", "c
 
 def _slots(caller: Caller, body: NewBackfill) -> list[Slot]:
     caller.require(CREATE, "DAG Runs", body.dag_id)
-    with caller.store.read() as db:
-        record = lookup.present_dag(db, body.dag_id)
-    return list(islice(slots.between(caller.store, record, body.from_date, body.to_date), backfills.MAX_RUNS + 1))
+    return backfills.slots_of(caller.store, body.request())
 
 
 def _plan(caller: Caller, db: Db, body: NewBackfill, wanted: list[Slot]) -> Plan:

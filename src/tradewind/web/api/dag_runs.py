@@ -9,13 +9,10 @@ from pydantic import Field, StrictBool
 from tradewind.model import values
 from tradewind.model.access import CREATE, DELETE, EDIT, READ
 from tradewind.model.errors import UserError
-from tradewind.model.records import Run
 from tradewind.model.schedules import Interval
 from tradewind.model.states import RunState, RunType
 from tradewind.service import lookup, runs, tasks
 from tradewind.store import browse
-from tradewind.store import runs as stored
-from tradewind.store.database import Db
 from tradewind.store.listing import Filter, Window
 from tradewind.web.api.common import (
     Batch,
@@ -160,7 +157,7 @@ def patch_run(
             runs.mark(db, run, RunState(state))
         # Clients send a null for the field that they do not mean to change, so only a mask or a lone null erases.
         if "note" in changes and (body.note is not None or mask.update_mask or not state):
-            _set_note(db, run, body.note)
+            runs.set_note(db, run, body.note)
         return reply(Shapes(caller, db).run(run))
 
 
@@ -182,7 +179,7 @@ def clear_run(caller: Editor, dag_id: Name, dag_run_id: Name, body: RunClearing)
             caller.require(READ, "Task Instances", dag_id)
             return collection("task_instances", shapes.touched(touched))
         if body.note is not None:
-            _set_note(db, run, body.note)
+            runs.set_note(db, run, body.note)
         return reply(shapes.run(run))
 
 
@@ -200,8 +197,3 @@ def _page(caller: Caller, dag_id: str, filters: list[Filter], window: Window, fi
         found, total = browse.runs(db, scope(caller, db, dag_id) + filters, window)
         shapes = Shapes(caller, db)
         return collection("dag_runs", [only(fields, shapes.run(run)) for run in found], total)
-
-
-def _set_note(db: Db, run: Run, note: str | None) -> None:
-    run.note = note
-    stored.change(db, run)

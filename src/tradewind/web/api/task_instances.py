@@ -175,7 +175,7 @@ def _try(db: Db, task: TaskInstance, try_number: int) -> TaskInstance:
     for each in tasks.tries(db, task):
         if each.try_number == try_number:
             return each
-    raise NotFoundError(f"Task {task.task_id!r} has no try {try_number}. Its latest is {task.try_number}.")
+    raise lookup.no_try(task, try_number)
 
 
 def find(db: Db, dag_id: str, run_id: str, task_id: str, map_index: int) -> tuple[Run, TaskInstance]:

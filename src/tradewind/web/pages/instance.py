@@ -10,7 +10,6 @@ from fastapi import Depends, Response
 from tradewind.engine.reasons import Reason
 from tradewind.model import values
 from tradewind.model.access import READ
-from tradewind.model.errors import NotFoundError
 from tradewind.model.records import UNMAPPED, Run, TaskInstance
 from tradewind.model.spec import TaskSpec
 from tradewind.model.states import TaskState
@@ -65,7 +64,7 @@ def instance(
         if task.start_date and task.try_number and task.state is not TaskState.UP_FOR_RETRY:
             tries[task.try_number] = task
         if try_number > max(task.try_number, 1) or try_number < 0:
-            raise NotFoundError(f"Task {task_id!r} has no try {try_number}. Its latest is {task.try_number}.")
+            raise lookup.no_try(task, try_number)
         shown = tries.get(try_number or task.try_number, task)
         tab = tab or ("logs" if caller.may(READ, "Task Logs", dag_id) else "details")
         if resource := {"logs": "Task Logs", "xcom": "XComs"}.get(tab):

@@ -1,7 +1,6 @@
 """Starting, pausing and cancelling backfills."""
 
 from datetime import datetime, timedelta
-from itertools import islice
 from typing import Any
 
 from tradewind.model import values
@@ -9,7 +8,7 @@ from tradewind.model.access import CREATE, EDIT
 from tradewind.model.errors import NotFoundError, UserError
 from tradewind.model.records import Backfill
 from tradewind.model.states import ACTIVE
-from tradewind.service import backfills, lookup, slots
+from tradewind.service import backfills, lookup
 from tradewind.service.backfills import Action, Reprocess
 from tradewind.store import backfills as stored
 from tradewind.web.api.routing import require_for_backfill
@@ -49,8 +48,7 @@ def start(work: Work) -> Effect:
         backwards=work.flag("backwards"),
         max_active_runs=_number(work, "max_active_runs") if work.flag("max_active_runs") else None,
     )
-    between = slots.between(caller.store, record, request.from_date, request.to_date)
-    wanted = list(islice(between, backfills.MAX_RUNS + 1))
+    wanted = backfills.slots_of(caller.store, request)
     plan = backfills.preview(work.db, request, wanted)
     require_for_backfill(caller, work.db, plan)
 

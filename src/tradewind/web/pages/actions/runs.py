@@ -3,7 +3,6 @@
 from tradewind.model.access import DELETE, EDIT
 from tradewind.model.states import RunState
 from tradewind.service import runs, tasks
-from tradewind.store import runs as stored
 from tradewind.web.api.routing import require_all
 from tradewind.web.pages.actions.dialog import Effect, Work, action, instance_line, names, run_line
 from tradewind.web.pages.actions.tasks import cleared_lines
@@ -57,8 +56,7 @@ def note(work: Work) -> Effect:
 
     def apply() -> None:
         for run in work.runs():
-            run.note = text
-            stored.change(work.db, run)
+            runs.set_note(work.db, run, text)
             work.record("edit_run", run, note=text)
 
     return Effect("", "Saved the note." if text else "Removed the note.", apply)
