@@ -16,8 +16,9 @@ from tradewind.store import browse
 from tradewind.store.database import Db
 from tradewind.web.api.common import EVERY, Count, Input, Moment, Name, Object, Page, Unsupported, collection, reply
 from tradewind.web.api.history_shapes import Shape
-from tradewind.web.api.routing import Both, require_for_backfill, scope
+from tradewind.web.api.routing import Both, scope
 from tradewind.web.guard import Caller, needs
+from tradewind.web.permitted import require_for_backfill
 
 v2 = Both().v2
 

@@ -33,8 +33,9 @@ from tradewind.web.api.common import (
 )
 from tradewind.web.api.history_filters import Fields, Named, Tagged, Timed
 from tradewind.web.api.history_shapes import Shapes
-from tradewind.web.api.routing import DAG, RUN, Both, WholeQuery, require_all, scope, transaction
+from tradewind.web.api.routing import DAG, RUN, Both, WholeQuery, scope, transaction
 from tradewind.web.guard import Caller, needs
+from tradewind.web.permitted import require_all
 
 both = Both()
 v1, v2 = both.v1, both.v2

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from operator import itemgetter
 from typing import Annotated, Literal
 
-from fastapi import Header, HTTPException, Query, Response
+from fastapi import Header, Query, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import StrictBool
 
@@ -12,7 +12,7 @@ from tradewind.engine.graph import Graph
 from tradewind.model.access import DELETE, EDIT, READ
 from tradewind.model.errors import UserError
 from tradewind.model.states import RunState
-from tradewind.service import dags, lookup, runs, sources
+from tradewind.service import dags, lookup, runs
 from tradewind.store import browse
 from tradewind.store import dags as stored
 from tradewind.store.database import Db
@@ -34,8 +34,9 @@ from tradewind.web.api.common import (
 )
 from tradewind.web.api.history_filters import Fields, Tagged
 from tradewind.web.api.history_shapes import Shape, Shapes
-from tradewind.web.api.routing import DAG, Both, find_dags, scope, visible, wants_text
+from tradewind.web.api.routing import DAG, Both, scope, wants_text
 from tradewind.web.guard import Caller, needs
+from tradewind.web.permitted import find_dags, require_source, visible
 
 both = Both()
 v1, v2 = both.v1, both.v2
@@ -185,8 +186,7 @@ def get_source(
     """In version 1, a DAG's `file_token` is its id."""
     with caller.store.read() as db:
         version = lookup.version(db, dag_id, version_number)
-        if not sources.is_readable(db, caller.dags(READ), dag_id, version.number):
-            raise HTTPException(403, f"The file of DAG {dag_id!r} also defines a DAG that you may not read.")
+        require_source(caller, db, dag_id, version.number)
         content = stored.source_at(db, dag_id, version.number)
     if wants_text(caller, accept):
         return PlainTextResponse(content)

@@ -13,6 +13,7 @@ from tradewind.store.listing import Filter, Window
 from tradewind.web.api.common import Bound, Name, Page, Words, collection, reply, stamp
 from tradewind.web.api.routing import strict_router
 from tradewind.web.guard import Caller, needs
+from tradewind.web.permitted import visible_events
 
 v1 = v2 = router = strict_router()
 
@@ -57,10 +58,8 @@ def get_event_log(
 
 
 def _page(caller: Caller, filters: list[Filter], window: Window) -> tuple[list[dict[str, Any]], int]:
-    if (readable := caller.dags(READ)) is not None:
-        filters = [*filters, Filter("readable", "in", list(readable))]
     with caller.store.read() as db:
-        rows, total = audit.EVENTS.page(db, filters, window)
+        rows, total = audit.EVENTS.page(db, filters + visible_events(caller), window)
     views = [
         {
             "event_log_id": row.id,

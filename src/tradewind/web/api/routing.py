@@ -1,6 +1,6 @@
-"""The paths and the permissions that the routes for DAGs and their history share."""
+"""The API's paths, and routers that are strict about queries and bodies."""
 
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -11,17 +11,13 @@ from pydantic import BaseModel, ValidationError
 from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.exceptions import HTTPException as HttpError
 
-from tradewind.model.access import EDIT, READ
-from tradewind.model.records import DagRecord
 from tradewind.model.values import TOO_DEEP
-from tradewind.service import lookup, tasks
-from tradewind.service.backfills import Action, Plan
-from tradewind.service.tasks import Touched
-from tradewind.store import browse
+from tradewind.service import lookup
 from tradewind.store.database import Db
-from tradewind.store.listing import Filter, Window
+from tradewind.store.listing import Filter
 from tradewind.web.api.common import EVERY
 from tradewind.web.guard import Caller, rules
+from tradewind.web.permitted import visible
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -127,18 +123,6 @@ class WholeQuery:
             ) from None
 
 
-def visible(caller: Caller, action: str = READ) -> list[Filter]:
-    allowed = caller.dags(action)
-    return [] if allowed is None else [Filter("dag_id", "in", list(allowed))]
-
-
-def find_dags(caller: Caller, db: Db, filters: list[Filter], window: Window) -> tuple[list[DagRecord], int]:
-    """Among those that the caller may read. Which DAGs match, and their order, can tell how their runs went."""
-    if browse.OF_LAST_RUN & {*(each.name for each in filters), *(name.removeprefix("-") for name in window.order)}:
-        caller.require(READ, "DAG Runs")
-    return browse.dags(db, filters + visible(caller), window)
-
-
 def scope(caller: Caller, db: Db, dag_id: str, run_id: str = EVERY) -> list[Filter]:
     """Keeps a list to what its path names, which must exist, and to what the caller may read."""
     if dag_id == EVERY:
@@ -151,23 +135,6 @@ def scope(caller: Caller, db: Db, dag_id: str, run_id: str = EVERY) -> list[Filt
 
 def transaction(caller: Caller, dry_run: bool, event: str, **facts: Any) -> AbstractContextManager[Db]:
     return caller.store.read() if dry_run else caller.write(event, **facts)
-
-
-def require_all(caller: Caller, resource: str, touched: Iterable[Touched]) -> None:
-    """A clear may lead into other DAGs. Call this inside its transaction, so that a refusal undoes it."""
-    for dag_id in {each.run.dag_id for each in touched}:
-        if not caller.may(READ, "DAGs", dag_id):
-            raise HTTPException(403, "This would clear tasks of a DAG that you may not read. Ask an administrator.")
-        caller.require(EDIT, resource, dag_id)
-
-
-def require_for_backfill(caller: Caller, db: Db, plan: Plan) -> None:
-    """A backfill may change runs that exist, as well as create them."""
-    for step in plan.steps:
-        if step.run and step.action is not Action.LEAVE:
-            caller.require(EDIT, "DAG Runs", step.run.dag_id)
-        if step.run and step.clears:
-            require_all(caller, "DAG Runs", tasks.preview_clear(db, [step.run], step.clears))
 
 
 def wants_text(caller: Caller, accept: str) -> bool:

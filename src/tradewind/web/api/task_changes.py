@@ -17,9 +17,10 @@ from tradewind.store import runs
 from tradewind.store.database import Db
 from tradewind.web.api.common import Bound, Input, Integer, Masked, Name, Unsupported, Words, collection, reply
 from tradewind.web.api.history_shapes import Shapes
-from tradewind.web.api.routing import DAG, INSTANCE, MAPPED, Both, require_all, transaction
+from tradewind.web.api.routing import DAG, INSTANCE, MAPPED, Both, transaction
 from tradewind.web.api.task_instances import find
 from tradewind.web.guard import Caller, needs
+from tradewind.web.permitted import require_all
 
 both = Both()
 v1, v2 = both.v1, both.v2

@@ -10,6 +10,7 @@ from tradewind.store.listing import Filter
 from tradewind.web.guard import Caller, needs
 from tradewind.web.pages import frames, kit
 from tradewind.web.pages.kit import DAG, Paging, page_router, render
+from tradewind.web.permitted import visible_events
 
 router = page_router()
 
@@ -27,8 +28,7 @@ def audit_log(
     filters = kit.searching(q)
     filters += [Filter("when", "gte", kit.moment(caller, since))] if since else []
     filters += [Filter("when", "lt", kit.moment(caller, before))] if before else []
-    if (readable := caller.dags(READ)) is not None:
-        filters.append(Filter("readable", "in", list(readable)))
+    filters += visible_events(caller)
     with caller.store.read() as db:
         frame = frames.find(caller, db, dag_id) if dag_id else None
         filters += [Filter("dag_id", "eq", frame.dag.spec.dag_id)] if frame else []

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Annotated, NamedTuple
 
-from fastapi import Depends, HTTPException, Query, Response
+from fastapi import Depends, Query, Response
 from markupsafe import Markup
 
 from tradewind.model.access import READ
@@ -17,6 +17,7 @@ from tradewind.web.pages import frames
 from tradewind.web.pages.kit import DAG, RUN, Paging, page_router, render
 from tradewind.web.pages.markup import highlight
 from tradewind.web.pages.narrowing import cut, matches
+from tradewind.web.permitted import require_source
 
 router = page_router()
 
@@ -70,8 +71,7 @@ def load_errors(
 
 
 def _source(caller: Caller, db: Db, dag_id: str, number: int) -> str:
-    if not sources.is_readable(db, caller.dags(READ), dag_id, number):
-        raise HTTPException(403, f"The file of DAG {dag_id!r} also defines a DAG that you may not read.")
+    require_source(caller, db, dag_id, number)
     return dags.source_at(db, dag_id, number) or ""
 
 

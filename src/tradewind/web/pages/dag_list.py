@@ -9,9 +9,9 @@ from tradewind.model.states import RunState
 from tradewind.service.snapshot import living_leader
 from tradewind.store import overview
 from tradewind.store.listing import Filter
-from tradewind.web.api.routing import find_dags
 from tradewind.web.guard import Caller, needs
 from tradewind.web.pages.kit import Paging, page_router, render, searching
+from tradewind.web.permitted import find_dags
 
 router = page_router()
 

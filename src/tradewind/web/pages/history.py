@@ -10,10 +10,10 @@ from tradewind.model.states import RunState, RunType, TaskState
 from tradewind.store import backfills, browse, progress
 from tradewind.store.database import Db
 from tradewind.store.listing import Filter, Window
-from tradewind.web.api.routing import visible
 from tradewind.web.guard import Caller, needs
 from tradewind.web.pages import frames
 from tradewind.web.pages.kit import DAG, RUN, Paging, page_router, render, searching
+from tradewind.web.permitted import visible
 
 router = page_router()
 

@@ -10,11 +10,11 @@ from tradewind.model.errors import NotFoundError
 from tradewind.model.naming import MAX_NAME
 from tradewind.store import browse, versions
 from tradewind.store.listing import Filter, Window
-from tradewind.web.api.routing import visible
 from tradewind.web.guard import LOGGED_IN, PUBLIC, Caller, needs
 from tradewind.web.pages import frames
 from tradewind.web.pages.kit import DAG, RUN, page_router, render, searching
 from tradewind.web.pages.rendering import STATIC
+from tradewind.web.permitted import visible
 
 router = page_router()
 

@@ -11,11 +11,11 @@ from tradewind.model.states import ACTIVE
 from tradewind.service import backfills, lookup
 from tradewind.service.backfills import Action, Reprocess
 from tradewind.store import backfills as stored
-from tradewind.web.api.routing import require_for_backfill
 from tradewind.web.pages.actions import params
 from tradewind.web.pages.actions.dialog import Effect, Line, Work, action, run_line
 from tradewind.web.pages.kit import moment, url, zone
 from tradewind.web.pages.words import count
+from tradewind.web.permitted import require_for_backfill
 
 _FATES = {
     Action.CREATE: "is created",

@@ -3,11 +3,11 @@
 from tradewind.model.access import DELETE, EDIT
 from tradewind.model.states import RunState
 from tradewind.service import runs, tasks
-from tradewind.web.api.routing import require_all
 from tradewind.web.pages.actions.dialog import Effect, Work, action, instance_line, names, run_line
 from tradewind.web.pages.actions.tasks import cleared_lines
 from tradewind.web.pages.kit import url
 from tradewind.web.pages.words import count
+from tradewind.web.permitted import require_all
 
 
 @action("runs/clear", EDIT, "DAG Runs", lambda work: {"runs": work.runs()})

@@ -10,9 +10,9 @@ from tradewind.model.requests import FindRuns
 from tradewind.model.states import TaskState
 from tradewind.service import lookup, relatives, tasks
 from tradewind.store import runs
-from tradewind.web.api.routing import require_all
 from tradewind.web.pages.actions.dialog import Effect, Line, Work, action, instance_line, names
 from tradewind.web.pages.words import count
+from tradewind.web.permitted import require_all
 
 _MOST_RUNS = 1000  # they are changed in one transaction, which holds up the scheduler
 
