@@ -13,7 +13,7 @@ from tradewind.model.records import UNMAPPED
 from tradewind.service import lookup, replay, why
 from tradewind.store import runs
 from tradewind.store.database import Db
-from tradewind.web.api.common import Count, Integer, Name, reply
+from tradewind.web.api.common import EVERY, Count, Integer, Name, reply
 from tradewind.web.api.routing import DAG, RUN, Both
 from tradewind.web.guard import Caller, needs
 
@@ -64,7 +64,7 @@ def replay_inputs(
             found = replay.read(db, request, lookup.instance(db, run, task_id, map_index))
             if isinstance(request, ask.FindTasks) and not caller.sees_errors(dag_id):
                 found = [msgspec.structs.replace(each, error=None) for each in found]
-    return Response(msgspec.json.encode(found), media_type="application/json")
+    return reply(found)
 
 
 def _check(caller: Caller, db: Db, request: replay.History) -> None:
@@ -78,7 +78,7 @@ def _check(caller: Caller, db: Db, request: replay.History) -> None:
             dag_id = run.dag_id if (run := runs.get(db, pk)) else None
         case _:
             dag_id = None
-    if dag_id in (None, "~") and caller.dags(READ) is not None:
+    if dag_id in (None, EVERY) and caller.dags(READ) is not None:
         raise UserError("The task asks about the history of every DAG, and you may read only some.")
     for resource in (*_HISTORY, "Datasets" if isinstance(request, ask.FindAssetEvents) else "XComs"):
         caller.require(READ, resource, dag_id)

@@ -17,6 +17,7 @@ from tradewind.service.tasks import Touched
 from tradewind.store import tasks
 from tradewind.store.database import Db
 from tradewind.store.versions import Version
+from tradewind.web.api.common import stamp
 from tradewind.web.guard import Caller
 
 Shape = dict[str, Any]
@@ -144,7 +145,7 @@ class Shapes:
         ]
 
     def _date(self, date: datetime | None) -> datetime | str | None:
-        return date.isoformat() if date and self._v1 else date
+        return stamp(self._caller, date)
 
     def _task(self, dag_id: str, number: int, task_id: str) -> TaskSpec:
         return self._version(dag_id, number)[0].tasks.get(task_id) or TaskSpec(task_id=task_id, operator="")

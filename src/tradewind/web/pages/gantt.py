@@ -12,6 +12,7 @@ from tradewind.store import progress
 from tradewind.web.pages import frames
 from tradewind.web.pages.grid import Reader
 from tradewind.web.pages.kit import DAG, RUN, Paging, page_router, render
+from tradewind.web.pages.narrowing import cut
 
 router = page_router()
 
@@ -71,7 +72,7 @@ def gantt(
         run=run,
         axis=axis,
         critical=critical,
-        lanes=lanes[paging.offset : paging.offset + paging.size],
+        lanes=cut(lanes, paging),
         paging=paging,
         total=len(lanes),
     )
