@@ -32,7 +32,7 @@ def migrate() -> None:
     """Create the database or bring it up to date, and write a configuration file if the site has none."""
     current = settings.current()
     current.check()
-    store = _as_it_is()
+    store = site.store_as_it_is()
     if (before := schema.revision(store)) != schema.HEAD:
         schema.migrate(store)
         with store.write() as db:
@@ -55,7 +55,7 @@ database.add_command(upkeep.clean)
 @click.option("--retry-delay", type=click.FloatRange(min=0), default=1, help="Seconds between tries.")
 def check(retry: int, retry_delay: float) -> None:
     """Exit with 0 if the database can be reached."""
-    store = _as_it_is()
+    store = site.store_as_it_is()
     for left in reversed(range(retry + 1)):
         try:
             schema.revision(store)
@@ -72,7 +72,7 @@ def check(retry: int, retry_delay: float) -> None:
 @click.option("-t", "--migration-wait-timeout", "seconds", type=click.FloatRange(min=0), default=60, show_default=True)
 def check_migrations(seconds: float) -> None:
     """Wait until the database is up to date, and exit with 1 if it is not in time."""
-    store, deadline = _as_it_is(), time.monotonic() + seconds
+    store, deadline = site.store_as_it_is(), time.monotonic() + seconds
     while (found := schema.revision(store)) != schema.HEAD:
         if time.monotonic() >= deadline:
             fault = f"has schema {found}, not {schema.HEAD}" if found else "has not been set up"
@@ -89,7 +89,7 @@ def reset(yes: bool) -> None:
     """Erase all history, task logs, Variables, Connections, pools and users."""
     from tradewind.service import site as site_service
 
-    store = _as_it_is()
+    store = site.store_as_it_is()
     confirm(f"Erase all of Tradewind's data in {_address(store)}, and the logs in {store.settings.log_folder}?", yes)
     site_service.reset(store)
     with store.write() as db:
@@ -101,19 +101,13 @@ def reset(yes: bool) -> None:
 @options.yes
 def accept_key(yes: bool) -> None:
     """Make this process's encryption key the site's, when the old one is lost."""
-    store = _as_it_is()
+    store = site.store_as_it_is()
     if schema.revision(store) != schema.HEAD:
         raise UserError("The database is not up to date. Run `tradewind db migrate`.")
     confirm("Change the site's key? Variables and Connections that the old one encrypted must be set again.", yes)
     with site.writing(store) as db:
         keys.accept(db)
     click.echo(f"The site's key is now {store.cipher.origin}.")
-
-
-def _as_it_is() -> Store:
-    store = Store(settings.current())
-    click.get_current_context().call_on_close(store.close)
-    return store
 
 
 def _address(store: Store) -> str:

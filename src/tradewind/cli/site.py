@@ -26,6 +26,13 @@ def open_store(*, upgrade: bool = False) -> Store:
     return store
 
 
+def store_as_it_is() -> Store:
+    """Whatever its schema, and without setting it up."""
+    store = Store(settings.current())
+    click.get_current_context().call_on_close(store.close)
+    return store
+
+
 def user() -> str:
     """Who is running the command."""
     try:

@@ -1,4 +1,4 @@
-"""The commands that keep a site going: backups, cleaning, keys and alerts."""
+"""The commands that keep a site going: backups, cleaning and keys."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -6,13 +6,11 @@ from pathlib import Path
 
 import click
 
-from tradewind import settings
 from tradewind.cli import options, site
 from tradewind.cli.dates import DATE
 from tradewind.cli.output import confirm, count, note
 from tradewind.model.errors import UserError
 from tradewind.store import dags
-from tradewind.store.database import Store
 
 
 @click.command(cls=options.Command)
@@ -42,8 +40,7 @@ def restore(file: Path | None, already_loaded: bool, pause: bool, yes: bool) -> 
 
     if bool(file) == already_loaded:
         raise click.UsageError("Give either the backup's FILE or --already-loaded.")
-    store = Store(settings.current())
-    click.get_current_context().call_on_close(store.close)
+    store = site.store_as_it_is()
     if file:
         backups.check_restorable(store, file)
         confirm(f"Replace all of the site's data with that in {file}?", yes)
@@ -115,31 +112,6 @@ def rotate_fernet_key() -> None:
         note("That key is new, so back it up. Earlier backups need the old one.")
     elif "," in store.settings.fernet_key:
         note("Once the remote tasks that are under way have ended, only earlier backups need the other keys.")
-
-
-@click.group(cls=options.Group)
-def alerts() -> None:
-    """Try the site's alerts."""
-
-
-@alerts.command()
-def test() -> None:
-    """Send a message to each URL in [alerts] urls. Exits with 1 if any does not take it."""
-    from tradewind.service.alerts import outbox
-
-    current = settings.current()
-    if not current.alert_routes:
-        raise UserError("No alerts are set up. Put an Apprise URL, such as slack://TOKEN, in [alerts] urls.")
-    faults = 0
-    for route in current.alert_routes:
-        scope = ", ".join(sorted(route.labels)) or "every DAG"
-        fault = outbox.send(
-            route, "A test of Tradewind's alerts", f"Alerts for {scope} come here.\n{current.base_url}/"
-        )
-        click.echo(f"{route}, for {scope}: {fault or 'sent'}")
-        faults += bool(fault)
-    if faults:
-        raise UserError(f"{count(faults, 'URL')} did not take the message.")
 
 
 def _tally(things: Counter[str]) -> str:
