@@ -1,11 +1,11 @@
 """HTTP, through Requests."""
 
-import socket
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 from tradewind.integrations.clients import extras_of, is_on
+from tradewind.integrations.keepalive import socket_options
 from tradewind.integrations.waiting import RemoteSensor, note_not_deferred
 from tradewind.sdk.arguments import as_list, not_supported, refuse_unknown
 from tradewind.sdk.callables import determine_kwargs
@@ -64,7 +64,7 @@ class HttpHook(BaseHook):
         self.adapter = adapter
         self.base_url = ""
         self.merged_extra: dict[str, Any] = {}
-        probes = {"IDLE": tcp_keep_alive_idle, "CNT": tcp_keep_alive_count, "INTVL": tcp_keep_alive_interval}
+        probes = {"idle": tcp_keep_alive_idle, "count": tcp_keep_alive_count, "interval": tcp_keep_alive_interval}
         self._probes = probes if tcp_keep_alive else {}
 
     def get_conn(self, headers: Options = None, extra_options: Options = None) -> Any:
@@ -96,11 +96,7 @@ class HttpHook(BaseHook):
 
     def _keeping_alive(self, adapter: Any) -> Any:
         if self._probes:
-            options = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
-            for name, value in self._probes.items():
-                if option := getattr(socket, f"TCP_KEEP{name}", None):  # macOS lacks one
-                    options.append((socket.IPPROTO_TCP, option, value))
-            adapter.poolmanager.connection_pool_kw["socket_options"] = options
+            adapter.poolmanager.connection_pool_kw["socket_options"] = socket_options(**self._probes)
         return adapter
 
     def url_from_endpoint(self, endpoint: str | None) -> str:

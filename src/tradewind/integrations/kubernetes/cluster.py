@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import re
-import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -13,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from tradewind.integrations.keepalive import socket_options
 from tradewind.integrations.kubernetes.manifests import Manifest, plain
 from tradewind.model.errors import ConflictError, NotFoundError, UserError, missing_extra
 
@@ -20,8 +20,8 @@ OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TIMEOUT = 30
 _WATCH_SECONDS = 300
 _QUIET_LOG = 24 * 3600
-# A load balancer drops a silent connection, and a followed log can be silent for hours.
-_KEEPALIVE = {"TCP_KEEPIDLE": 120, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 6}
+# A followed log can be silent for hours.
+_KEEPALIVE = {"idle": 120, "interval": 30, "count": 6}
 
 log = logging.getLogger(__name__)
 
@@ -104,11 +104,7 @@ def connect(
     settings.retries = False  # `Pods` does it, and says so
     client = kubernetes.client.ApiClient(settings)
     if keepalive:
-        tuning = [
-            (socket.IPPROTO_TCP, getattr(socket, name), n) for name, n in _KEEPALIVE.items() if hasattr(socket, name)
-        ]
-        options = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), *tuning]
-        client.rest_client.pool_manager.connection_pool_kw["socket_options"] = options
+        client.rest_client.pool_manager.connection_pool_kw["socket_options"] = socket_options(**_KEEPALIVE)
     return client
 
 
