@@ -30,7 +30,7 @@ class Checker:
     def step(self, before: Picture, after: Picture, memory: Memory, now: datetime) -> None:
         for key, task in after.tasks.items():
             if task is not (old := before.tasks.get(key)):
-                self._task_changed(old, task, after, now)
+                self._task_changed(old, task, before, after, now)
         for key in before.tasks.keys() - after.tasks.keys():
             self._ledger.turns.pop(key, None)
         for job_id in self._ledger.alive:
@@ -54,7 +54,9 @@ class Checker:
             for dag in after.dags.values():
                 self._nothing_due(dag, after, now)
 
-    def _task_changed(self, old: TaskInstance | None, task: TaskInstance, after: Picture, now: datetime) -> None:
+    def _task_changed(
+        self, old: TaskInstance | None, task: TaskInstance, before: Picture, after: Picture, now: datetime
+    ) -> None:
         ended = old and old.launch and old.launch != task.launch and old.state in UNDER_WAY
         launched = task.launch and not (old and old.launch == task.launch)
         result = self._ledger.results.get(old.launch) if ended else None
@@ -67,7 +69,7 @@ class Checker:
                 require(after.spec(task).empty, "outcomes", "a task succeeds without having run", task)
                 require(after.parents_allow(task), "rules", "an empty task runs before its rule allows", task)
         if launched:
-            _may_start(old, task, after, now)
+            _may_start(old, task, before, after, now)
         if not old or old.state is not task.state:
             self._seen[f"task {task.state}"] += 1
 
@@ -126,13 +128,14 @@ def _outcome_stands(old: TaskInstance, task: TaskInstance, result: object) -> No
         require(task.state is TaskState.FAILED, "outcomes", "a task is retried too often", task)
 
 
-def _may_start(old: TaskInstance | None, task: TaskInstance, after: Picture, now: datetime) -> None:
+def _may_start(old: TaskInstance | None, task: TaskInstance, before: Picture, after: Picture, now: datetime) -> None:
     run, dag, spec = after.runs[task.run], after.dag_of(task), after.spec(task)
     require(spec and run.state is RunState.RUNNING, "rules", "a task starts outside a running run's DAG", task)
     require(not dag.broken and not (dag.paused and run.backfill is None), "rules", "a task starts in a held DAG", task)
     require(not (old and old.wake_at and old.wake_at > now), "rules", "a task starts before its time", old)
     require(after.parents_allow(task), "rules", "a task starts before its trigger rule allows", task)
-    require(after.past_allows(task), "rules", "a task starts before its previous run allows", task)
+    # A step launches first and makes runs last, so a run that it has made is not yet anyone's previous run.
+    require(after.past_allows(task, before.runs), "rules", "a task starts before its previous run allows", task)
     require(not after.ruled_out(task), "rules", "a task starts on a branch that was not taken", task)
     require((task.map_index < 0) == (spec.expand is None), "rules", "a task starts with the wrong index", task)
     for limit, _, size in after.needs(task, spec.pool):  # only these, as an edit can lower one below what runs

@@ -1,6 +1,7 @@
 """What the store holds, and what that allows, worked out without the engine."""
 
 from collections import Counter
+from collections.abc import Container
 from datetime import datetime
 from functools import cached_property, lru_cache
 from sqlite3 import Connection
@@ -164,15 +165,15 @@ class Picture:
                 seen.update(states.values())
         return not seen or _ALLOWS[spec.trigger_rule](seen)
 
-    def past_allows(self, task: TaskInstance) -> bool:
-        return self._past(task)[1] <= FINISHED - _BAD
+    def past_allows(self, task: TaskInstance, among: Container[int] | None = None) -> bool:
+        return self._past(task, among)[1] <= FINISHED - _BAD
 
     def held_for_good(self, task: TaskInstance) -> bool:
         """Whether it depends on something in the previous run that will not come right by itself."""
         previous, states = self._past(task)
         return not self.past_allows(task) and (previous.state not in ACTIVE or bool(states & _BAD))
 
-    def _past(self, task: TaskInstance) -> tuple[Run | None, set[TaskState]]:
+    def _past(self, task: TaskInstance, among: Container[int] | None = None) -> tuple[Run | None, set[TaskState]]:
         """The previous run, and the states in it that the instance depends on."""
         run, spec, dag = self.runs[task.run], self.spec(task), self.dag_of(task).spec
         if not spec.depends_on_past or run.ignore_past:
@@ -180,7 +181,7 @@ class Picture:
         earlier = [
             each
             for each in self.runs.values()
-            if each.dag_id == run.dag_id and each.date < run.date
+            if each.dag_id == run.dag_id and each.date < run.date and (among is None or each.pk in among)
             if each.run_type is not RunType.MANUAL or not dag.window.catchup
         ]
         if not (previous := max(earlier, key=lambda each: each.date, default=None)):

@@ -122,6 +122,15 @@ def test_a_task_added_to_a_mapped_group_follows_parents_that_have_finished(sim):
     assert sim.running() == ["b[0]", "slow"]
 
 
+def test_a_task_that_is_mapped_again_while_it_runs_is_judged_by_its_instances_alone(sim):
+    sim.dag(task("a", expand=1), task("slow"))
+    run = sim.trigger()
+    sim.dag(task("a"), task("slow"))
+    sim.dag(task("a", expand=1), task("slow"))
+    sim.end("a", "failed")
+    assert sim.states(run) == {"a[0]": "running", "slow": "running"}
+
+
 def test_a_task_that_left_the_file_while_it_ran_is_not_retried(sim):
     sim.dag(task("a", retries=1, retry_delay=0), task("b"))
     run = sim.trigger()

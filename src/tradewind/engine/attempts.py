@@ -15,7 +15,7 @@ from tradewind.engine.decisions import Start
 from tradewind.engine.limits import Claim, Limit
 from tradewind.engine.retries import retry_delay
 from tradewind.model.jobs import Callback, Died, Fired, Launch, NotStarted, Outcome, Result, Watch
-from tradewind.model.records import TaskInstance
+from tradewind.model.records import UNMAPPED, TaskInstance
 from tradewind.model.spec import TaskSpec
 from tradewind.model.states import UNDER_WAY, RunState, TaskState
 
@@ -137,6 +137,8 @@ class Attempts:
                 self.run.readiness.remove_if_unwanted(task)
         if self.run.record.state is not RunState.RUNNING:
             self.run.dag.stopped(self.run)
+        elif task.map_index == UNMAPPED:
+            self.run.readiness.expand_again(task)
 
     def moved(self, task: TaskInstance, before: TaskState) -> None:
         if before in _SLEEPING:

@@ -92,6 +92,13 @@ class Readiness:
             self.run.move(task, TaskState.REMOVED)
         return unwanted
 
+    def expand_again(self, task: TaskInstance) -> None:
+        """For an instance that had a process when an edit made its task a mapped one, and so could not be dropped."""
+        node = self.run.progress.nodes[task.task_id]
+        if node.lengths is not None:
+            node.lengths = None
+            self.run.recheck([node])
+
     def _follow(self, task: TaskInstance, verdict: Verdict) -> None:
         if verdict is Verdict.RUN:
             if task.state is TaskState.NONE:
