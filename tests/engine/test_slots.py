@@ -192,3 +192,15 @@ def test_tasks_wait_while_their_file_does_not_load(sim):
     assert sim.why(run, "b") == {"file": "d.py does not load."}
     sim.dag(task("a"), task("b", "a"))
     assert sim.job("b").work.task.try_number == 1
+
+
+def test_a_run_that_times_out_while_it_has_given_way_starts_no_task(sim):
+    sim.dag(task("a", depends_on_past=True), max_active_runs=1, dagrun_timeout=60)
+    first = sim.trigger(1)
+    sim.end("a", "failed")
+    second = sim.trigger(2)
+    sim.wait(30)
+    sim.clear(first, "a")
+    sim.wait(40)
+    sim.end("a", run=first)
+    assert (sim.run(second).state, sim.running(second)) == ("failed", [])

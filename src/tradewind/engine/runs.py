@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -55,6 +55,11 @@ class LiveRun:
             return False
         return not all(node.own.done for node in held)
 
+    @property
+    def _times_out_at(self) -> datetime | None:
+        began, timeout = self.record.start_date, self.dag.spec.dagrun_timeout
+        return began + timedelta(seconds=timeout) if began and timeout is not None else None
+
     def open(self) -> None:
         """Pick up where the store says that the run is."""
         if self.record.state is RunState.RUNNING:
@@ -72,6 +77,8 @@ class LiveRun:
         self._set_state(RunState.RUNNING)
         self.record.start_date = self.record.start_date or self.shared.now
         self._get_under_way()
+        if (deadline := self._times_out_at) and deadline <= self.shared.now:  # while it had given way
+            self._time_out()
 
     def give_way(self) -> None:
         self._set_state(RunState.QUEUED)
@@ -125,7 +132,6 @@ class LiveRun:
                 self.move(task, TaskState.FAILED if task.launch else TaskState.SKIPPED)
 
     def _get_under_way(self) -> None:
-        record, timeout = self.record, self.dag.spec.dagrun_timeout
         if not self._under_way:
             self._under_way = True
             self.readiness.adopt_version()
@@ -133,8 +139,8 @@ class LiveRun:
                 self.attempts.resume(task)
                 if task.skips and task.state is TaskState.SUCCESS:  # a clear does not free its children from its choice
                     self.readiness.skip(task, set(task.skips).intersection(self.dag.graph.children[task.task_id]))
-        if timeout is not None and record.start_date:
-            self.shared.timers.set(self, "timeout", record.start_date + timedelta(seconds=timeout), self._time_out)
+        if deadline := self._times_out_at:
+            self.shared.timers.set(self, "timeout", deadline, self._time_out)
         self.recheck(self.progress.nodes.values())
         self.stir()
 
