@@ -4,7 +4,7 @@ import pytest
 
 from tests.engine.simulation import day, deferred, task
 from tradewind.model.jobs import Fired, Watch
-from tradewind.model.schedules import Interval, Slot
+from tradewind.model.schedules import Interval, Slot, Window
 from tradewind.service import backfills
 from tradewind.store import dags, pools
 
@@ -195,7 +195,7 @@ def test_tasks_wait_while_their_file_does_not_load(sim):
 
 
 def test_a_run_that_times_out_while_it_has_given_way_starts_no_task(sim):
-    sim.dag(task("a", depends_on_past=True), max_active_runs=1, dagrun_timeout=60)
+    sim.dag(task("a", depends_on_past=True), max_active_runs=1, dagrun_timeout=60, window=Window(catchup=False))
     first = sim.trigger(1)
     sim.end("a", "failed")
     second = sim.trigger(2)
