@@ -16,7 +16,7 @@ from tradewind.model.errors import UserError
 _COMMANDS = {
     "standalone": ("server:standalone", "Set the site up and run it."),
     "scheduler": ("scheduler:scheduler", "Load DAG files, and schedule and run their tasks."),
-    "webserver": ("server:webserver", "Serve the REST API."),
+    "webserver": ("server:webserver", "Serve the pages, the REST API and the worker API."),
     "api-server": ("server:api_server", "The same as webserver."),
     "celery": ("workers:celery", "Start or stop a Celery worker."),
     "run-ticket": ("workers:run_ticket", "Run one queued task, as a pod does."),

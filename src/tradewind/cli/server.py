@@ -63,7 +63,7 @@ def webserver(
     pid: Path | None,
     inherit: int | None,
 ) -> None:
-    """Serve the REST API, until Ctrl-C or SIGTERM."""
+    """Serve the pages, the REST API and the worker API, until Ctrl-C or SIGTERM."""
     if inherit is not None:
         child.follow_parent()
     store = scheduler.start(pid=pid, log_files=[log_file, error_logfile])

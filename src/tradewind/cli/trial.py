@@ -31,7 +31,7 @@ _RULE = "# " + "-" * 58
 @click.option("-f", "--dagfile-path", type=options.EXISTING_PATH, help="The file that defines the DAG.")
 @options.subdir
 @options.bundle
-@options.accepted("--use-executor")
+@options.refused("--use-executor", because="Use `tradewind dags trigger`.")
 @click.option("--show-dagrun", is_flag=True, help="Then print the graph with each task's state.")
 @click.option("--imgcat-dagrun", is_flag=True, help="Then show that graph as a picture in iTerm2.")
 @drawing.save_option("--save-dagrun")
