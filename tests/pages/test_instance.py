@@ -141,6 +141,7 @@ def test_logs_and_xcoms_are_kept_from_a_user_who_may_see_only_states(server):
     panel = f"/{TASKS.removesuffix('tasks')}panel?task=load.warehouse"
     assert "Copying" in server.get(panel).text
     for address in (task, panel):
-        assert "too many clients" in (text := user.get(address).text) and "Copying" not in text
+        assert "too many clients" in server.get(address).text
+        assert "failed" in (text := user.get(address).text) and "too many clients" not in text and "Copying" not in text
     for rest in ("?tab=logs", "?tab=xcom", "/log", "/log/matches?q=a", "/log/download", "/xcom?key=return_value"):
         assert user.get(task + rest).status_code == 403

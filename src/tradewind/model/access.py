@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -52,14 +52,3 @@ class Login(Struct, kw_only=True):
     name: str | None
     created_at: datetime
     expires_at: datetime
-
-
-class AuditEvent(Struct, kw_only=True):
-    id: int
-    when: datetime
-    owner: str
-    event: str
-    dag_id: str | None
-    run_id: str | None
-    task_id: str | None
-    extra: dict[str, Any]

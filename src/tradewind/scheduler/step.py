@@ -1,6 +1,5 @@
 """The scheduler's memory, and one step of it: under the site's lock, from what has happened to what to do."""
 
-import logging
 import secrets
 import time
 from collections.abc import Callable
@@ -32,8 +31,6 @@ from tradewind.scheduler.orders import JobMaker, Outbox
 from tradewind.scheduler.remote import RemoteLaunches
 from tradewind.service.snapshot import Mirror
 from tradewind.store.database import Db
-
-log = logging.getLogger(__name__)
 
 
 class Memory:

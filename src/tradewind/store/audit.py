@@ -2,7 +2,6 @@ from typing import Any
 
 from sqlalchemy import func, insert, select, type_coerce
 
-from tradewind.model.access import AuditEvent
 from tradewind.store.columns import Text
 from tradewind.store.database import Db
 from tradewind.store.listing import Listing
@@ -28,11 +27,3 @@ EVENTS = Listing(
 
 def add(db: Db, **fields: Any) -> None:
     db.execute(insert(audit), fields)
-
-
-def get(db: Db, event_id: int) -> AuditEvent | None:
-    return db.first(AuditEvent, select(audit).where(audit.c.id == event_id))
-
-
-def latest(db: Db, limit: int) -> list[AuditEvent]:
-    return db.all(AuditEvent, select(audit).order_by(audit.c.id.desc()).limit(limit))
