@@ -206,3 +206,12 @@ def test_a_reason_in_a_mapped_group_names_only_what_its_own_index_waits_for(sim)
     sim.end("a[0]")
     assert sim.why(run, "c", 0) == {"parents": "Its trigger rule, all_success, waits for b."}
     assert sim.why(run, "c", 1) == {"parents": "Its trigger rule, all_success, waits for a, b."}
+
+
+def test_a_backwards_backfill_turns_round_when_an_edit_makes_its_dag_depend_on_the_past(sim):
+    sim.dag(task("a"), task("b", "a"))
+    request = backfills.Request(dag_id="d", from_date=day(1), to_date=day(3), backwards=True, max_active_runs=1)
+    sim.do(backfills.start, request, [Slot(Interval(day(n), day(n + 1)), day(n + 1)) for n in (1, 2, 3)])
+    sim.dag(task("a"), task("b", "a", depends_on_past=True))
+    sim.finish()
+    assert [run.state for run in sim.runs()] == ["success"] * 3

@@ -174,9 +174,9 @@ class LiveDag:
             if self._file_gate.size:
                 self.shared.ask(ManualSlot(record.dag_id, record.logical_date), partial(self._dated, run))
             return
-        backwards = record.backfill is not None and self.shared.backfills[record.backfill].backwards
-        # Backfills go last, unless the other runs would only wait for them.
-        last = record.backfill is not None and not self.past.matters
+        # Backfills go last, and may go backwards, unless later runs would only wait for earlier ones.
+        backfill = None if record.backfill is None or self.past.matters else self.shared.backfills[record.backfill]
+        last, backwards = backfill is not None, backfill is not None and backfill.backwards
         order = record.date.timestamp() * (-1 if backwards else 1)
         heappush(self._queues[record.backfill], (last, order, next(self._arrivals), run))
         self.stir()
