@@ -215,3 +215,17 @@ def test_a_backwards_backfill_turns_round_when_an_edit_makes_its_dag_depend_on_t
     sim.dag(task("a"), task("b", "a", depends_on_past=True))
     sim.finish()
     assert [run.state for run in sim.runs()] == ["success"] * 3
+
+
+def test_tasks_that_come_back_to_the_file_go_on_waiting_for_their_retry_or_trigger(sim):
+    both = [task("a", retries=1, retry_delay=300), task("b"), task("slow")]
+    sim.dag(*both)
+    run = sim.trigger()
+    sim.end("a", "failed")
+    sim.answer("b", deferred())
+    sim.dag(task("slow"))
+    sim.dag(*both)
+    assert sim.states(run) == {"a": "up_for_retry", "b": "deferred", "slow": "running"}
+    sim.answer("b", Fired("1"), kind=Watch)
+    sim.wait(300)
+    assert sim.running() == ["a", "b", "slow"]

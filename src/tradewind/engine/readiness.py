@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
+from tradewind.engine import transitions
 from tradewind.engine.graph import belongs, first_instances, new_instance
 from tradewind.engine.progress import Node
 from tradewind.engine.rules import Verdict
@@ -137,7 +138,7 @@ class Readiness:
         node.indexes = indexes
         for task in node.instances.values():
             if task.map_index in indexes and task.state is TaskState.REMOVED:
-                self.run.move(task, TaskState.NONE)
+                self.run.move(task, transitions.restored(task, self.run.shared.now))
             elif task.map_index not in indexes and task.state not in FINISHED and not task.launch:
                 self.run.move(task, TaskState.REMOVED)
         for index in indexes:

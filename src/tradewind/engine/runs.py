@@ -134,8 +134,9 @@ class LiveRun:
     def _get_under_way(self) -> None:
         if not self._under_way:
             self._under_way = True
+            unmoved = [task for task in self.progress if task.state is not TaskState.REMOVED]  # a move resumes its task
             self.readiness.adopt_version()
-            for task in list(self.progress):
+            for task in unmoved:
                 self.attempts.resume(task)
                 if task.skips and task.state is TaskState.SUCCESS:  # a clear does not free its children from its choice
                     self.readiness.skip(task, set(task.skips).intersection(self.dag.graph.children[task.task_id]))

@@ -18,7 +18,7 @@ LEGAL: dict[State, set[State]] = {
     State.UP_FOR_RETRY: {State.NONE, *_CUT_SHORT},
     State.UP_FOR_RESCHEDULE: {State.NONE, *_CUT_SHORT},
     State.DEFERRED: {State.NONE, *_CUT_SHORT},
-    State.REMOVED: {State.NONE},
+    State.REMOVED: {State.NONE, State.UP_FOR_RETRY, State.UP_FOR_RESCHEDULE, State.DEFERRED},
     State.SUCCESS: set(),
     State.FAILED: set(),
     State.UPSTREAM_FAILED: set(),
@@ -33,6 +33,18 @@ class IllegalTransitionError(Exception):
 def check(task: TaskInstance, state: State) -> None:
     if state not in LEGAL[task.state]:
         raise IllegalTransitionError(f"{task.state} cannot become {state}: {task}")
+
+
+def restored(task: TaskInstance, now: datetime) -> State:
+    """One that comes back after it was removed goes on with the wait that it was in."""
+    deferral = task.deferral
+    if deferral and deferral.trigger and not (deferral.event or deferral.error or deferral.end_state):
+        return State.DEFERRED
+    if not task.wake_at or task.wake_at <= now:
+        return State.NONE
+    if deferral and not deferral.trigger:
+        return State.DEFERRED
+    return State.UP_FOR_RETRY if task.end_date else State.UP_FOR_RESCHEDULE
 
 
 def forget_try(task: TaskInstance) -> None:
