@@ -204,3 +204,16 @@ def test_a_run_that_times_out_while_it_has_given_way_starts_no_task(sim):
     sim.wait(40)
     sim.end("a", run=first)
     assert (sim.run(second).state, sim.running(second)) == ("failed", [])
+
+
+def test_a_run_gives_way_only_once_the_process_of_its_marked_task_has_gone(sim):
+    sim.dag(task("a", depends_on_past=True), task("b"), max_active_runs=1, window=Window(catchup=False))
+    first = sim.trigger(1)
+    sim.end("a", "failed")
+    sim.end("b")
+    second = sim.trigger(2)
+    sim.mark(second, "b", "failed")
+    sim.clear(first, "a")
+    assert sim.running(first) == []
+    sim.end("b", run=second)
+    assert sim.running(first) == ["a"]

@@ -137,7 +137,9 @@ class Attempts:
                 self.run.readiness.remove_if_unwanted(task)
         if self.run.record.state is not RunState.RUNNING:
             self.run.dag.stopped(self.run)
-        elif task.map_index == UNMAPPED:
+            return
+        self.run.stir()  # with this process gone, it may give way to an earlier run
+        if task.map_index == UNMAPPED:
             self.run.readiness.expand_again(task)
 
     def moved(self, task: TaskInstance, before: TaskState) -> None:

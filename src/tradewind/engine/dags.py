@@ -214,6 +214,7 @@ class LiveDag:
         lane, size = self._lane(run.record)
         started = self._started[lane]
         stalled = [other for other in started if other.stalled and other.record.date > run.record.date]
+        stalled = [other for other in stalled if not other.attempts.launches]  # a marked task may still be stopping
         stalled.sort(key=lambda other: other.record.date)
         excess = len(started) - size + 1
         if excess > len(stalled):
